@@ -1,0 +1,1 @@
+"""One module per section. Each has `rows(scratch)`, which yields `Row`s."""
