@@ -1,0 +1,185 @@
+"""What to build: the caller's arguments, checked and made independent of the working directory."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+StrPath = str | os.PathLike[str]
+Paths = StrPath | Iterable[StrPath] | None
+
+INCLUDE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "include")
+LANGUAGES = {
+    ".c": "c",
+    ".cc": "c++",
+    ".cpp": "c++",
+    ".cxx": "c++",
+    ".c++": "c++",
+    ".C": "c++",
+    ".cu": "cuda",
+}
+HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh")
+FOLDER_FLAGS = ("-I", "-L", "-isystem", "-iquote", "-idirafter")
+LONGEST_NAME = 128
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file by its absolute path or, with `text`, an inline source by a bare file name."""
+
+    path: str
+    text: str | None = None
+
+    @property
+    def language(self) -> str:
+        return LANGUAGES[os.path.splitext(self.path)[1]]
+
+
+@dataclass(frozen=True)
+class BuildSpec:
+    """One library. In the flags, every path is absolute and is a word of its own.
+
+    `cpu_level` is the x86-64 level of the machine that is to run it, or 0 on another architecture.
+    """
+
+    name: str
+    sources: tuple[Source, ...]
+    cxx_flags: tuple[str, ...] = ()
+    cuda_flags: tuple[str, ...] = ()
+    link_flags: tuple[str, ...] = ()
+    cpu_level: int = 0
+
+    @property
+    def uses_cuda(self) -> bool:
+        return any(source.language == "cuda" for source in self.sources)
+
+    @cached_property
+    def folders(self) -> tuple[str, ...]:
+        """Every folder that the spec names. They may all move without changing what it means."""
+        flags = (*self.cxx_flags, *self.cuda_flags, *self.link_flags)
+        named = (folder for _, folder in with_folders(flags) if folder)
+        beside = (os.path.dirname(source.path) for source in self.sources if source.text is None)
+        return tuple(dict.fromkeys((INCLUDE, *named, *beside)))
+
+
+def with_folders(flags: Iterable[str]) -> Iterator[tuple[str, str | None]]:
+    """Each word of a spec's flags, with the folder that it names, or that its file is in."""
+    previous = ""
+    for word in flags:
+        if previous in FOLDER_FLAGS:
+            yield word, word
+        elif os.path.isabs(word) and not previous.startswith("-X"):
+            yield word, os.path.dirname(word)
+        else:
+            yield word, None
+        previous = word
+
+
+def make_spec(
+    name: str,
+    sources: Iterable[Source],
+    *,
+    cxx_flags: Paths = None,
+    cuda_flags: Paths = None,
+    link_flags: Paths = None,
+    include_paths: Paths = None,
+    library_paths: Paths = None,
+    cpu_level: int = 0,
+) -> BuildSpec:
+    if not isinstance(name, str):
+        raise TypeError(f"a library's name must be str, got {type(name).__name__}")
+    if not (name.isascii() and name.isidentifier() and len(name) <= LONGEST_NAME):
+        raise ValueError(
+            f"a library's name must be an ASCII identifier of at most {LONGEST_NAME} characters, "
+            f"such as 'my_ops', got {name!r}"
+        )
+    sources = tuple(sources)
+    if not sources:
+        raise ValueError(f"{name} has no sources: give at least one of {', '.join(LANGUAGES)}")
+    includes = [word for path in _paths("include path", include_paths) for word in ("-I", path)]
+    libraries = [word for path in _paths("library path", library_paths) for word in ("-L", path)]
+    return BuildSpec(
+        name,
+        sources,
+        cxx_flags=(*includes, *_flags(cxx_flags)),
+        cuda_flags=(*includes, *_flags(cuda_flags)),
+        link_flags=(*libraries, *_flags(link_flags)),
+        cpu_level=cpu_level,
+    )
+
+
+def source_files(paths: Paths) -> list[Source]:
+    """The files to compile, each once. Headers may be listed, and are skipped."""
+    found: dict[tuple[int, int], Source] = {}
+    for path in _paths("source", paths):
+        suffix = os.path.splitext(path)[1]
+        if suffix in HEADER_SUFFIXES:
+            continue
+        if suffix not in LANGUAGES:
+            raise ValueError(
+                f"a source must end in one of {', '.join(LANGUAGES)}, got {path!r}; "
+                "objects and libraries go in extra_ldflags, and source text in load_inline"
+            )
+        if not os.path.isfile(path):
+            raise FileNotFoundError(f"there is no source file at {path}")
+        status = os.stat(path)
+        found.setdefault((status.st_dev, status.st_ino), Source(path))
+    return list(found.values())
+
+
+def inline_source(filename: str, text: str | Iterable[str] | None) -> list[Source]:
+    parts = [text] if isinstance(text, str | bytes | os.PathLike) else list(text or ())
+    for part in parts:
+        if not isinstance(part, str):
+            raise TypeError(f"an inline source must be str, got {type(part).__name__}")
+    return [Source(filename, "\n".join(parts))] if any(parts) else []
+
+
+def absolute(path: StrPath) -> str:
+    """Unlike abspath, this keeps `..`, whose meaning depends on symbolic links."""
+    path = os.fspath(path)
+    whole = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
+    return "/" + "/".join(part for part in whole.split("/") if part not in ("", "."))
+
+
+def _words(what: str, given: Paths) -> list[str]:
+    items = [given] if isinstance(given, str | bytes | os.PathLike) else given or ()
+    words = []
+    for item in items:
+        if not isinstance(item, str | os.PathLike):
+            raise TypeError(f"a {what} must be str or Path, got {type(item).__name__}")
+        words.append(os.fspath(item))
+    return words
+
+
+def _one_line(what: str, word: str) -> str:
+    if any(character in word for character in "\n\r\0"):
+        raise ValueError(f"a {what} cannot hold a line break or a null character, got {word!r}")
+    return word
+
+
+def _paths(what: str, given: Paths) -> list[str]:
+    return [_one_line(what, absolute(word)) for word in _words(what, given)]
+
+
+def _flags(given: Paths) -> Iterator[str]:
+    if isinstance(given, dict):
+        raise TypeError("flags must be a list of str, got dict")
+    if isinstance(given, str):
+        import shlex
+
+        given = shlex.split(given)
+    words = iter([_one_line("flag", word) for word in _words("flag", given) if word])
+    for word in words:
+        flag = next((flag for flag in FOLDER_FLAGS if word.startswith(flag)), None)
+        if flag:
+            folder = word.removeprefix(flag).removeprefix("=") or next(words, None)
+            if folder is None:
+                raise ValueError(f"the flag {flag} needs a folder after it")
+            yield from (flag, absolute(folder))
+        elif word.startswith("@"):
+            yield "@" + absolute(word[1:])
+        elif not word.startswith("-") and os.path.isfile(word):
+            yield absolute(word)
+        else:
+            yield word

@@ -1,0 +1,114 @@
+"""From sources to a module of ops."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+
+from customop.builder import build, default_root
+from customop.builder.spec import (
+    Paths,
+    Source,
+    StrPath,
+    absolute,
+    inline_source,
+    make_spec,
+    source_files,
+)
+from customop.ops.library import open_library
+from customop.runtime.native import cpu_level
+
+
+def load(
+    name: str,
+    sources: StrPath | Iterable[StrPath],
+    extra_cxx_cflags: Paths = None,
+    extra_cuda_cflags: Paths = None,
+    extra_ldflags: Paths = None,
+    extra_include_paths: Paths = None,
+    extra_library_paths: Paths = None,
+    build_directory: StrPath | None = None,
+    verbose: bool = False,
+) -> ModuleType:
+    """Build C, C++ and CUDA files, unless the cache holds that build, and return their ops.
+
+        ops = customop.load("my_ops", ["relu.cc", "relu.cu"])
+        y = ops.relu(x)
+
+    The module always runs the code that is on disk now; modules returned earlier keep theirs.
+    Flags are lists of words that follow, and so override, the defaults. `build_directory`
+    replaces the cache folder. `verbose` prints why it builds, the commands and their warnings.
+    Raises BuildError if the sources do not compile or link.
+    """
+    return _load(
+        name,
+        source_files(sources),
+        extra_cxx_cflags,
+        extra_cuda_cflags,
+        extra_ldflags,
+        extra_include_paths,
+        extra_library_paths,
+        build_directory,
+        verbose,
+    )
+
+
+def load_inline(
+    name: str,
+    cpp_source: str | Iterable[str] | None,
+    cuda_source: str | Iterable[str] | None = None,
+    extra_cxx_cflags: Paths = None,
+    extra_cuda_cflags: Paths = None,
+    extra_ldflags: Paths = None,
+    extra_include_paths: Paths = None,
+    extra_library_paths: Paths = None,
+    build_directory: StrPath | None = None,
+    verbose: bool = False,
+) -> ModuleType:
+    """Like `load`, for source text. `customop/extension.h` is already included in it."""
+    return _load(
+        name,
+        [*inline_source(f"{name}.cc", cpp_source), *inline_source(f"{name}.cu", cuda_source)],
+        extra_cxx_cflags,
+        extra_cuda_cflags,
+        extra_ldflags,
+        extra_include_paths,
+        extra_library_paths,
+        build_directory,
+        verbose,
+    )
+
+
+def load_library(path: StrPath) -> ModuleType:
+    """The ops of a library that is already built, such as another module's `__file__`."""
+    library = Path(absolute(path))
+    return open_library(library, library.name.partition(".")[0].partition("-")[0])
+
+
+def get_build_directory() -> str:
+    """The cache folder that `load` uses unless it is given a `build_directory`."""
+    return default_root()
+
+
+def _load(
+    name: str,
+    sources: list[Source],
+    cxx_flags: Paths,
+    cuda_flags: Paths,
+    link_flags: Paths,
+    include_paths: Paths,
+    library_paths: Paths,
+    build_directory: StrPath | None,
+    verbose: bool,
+) -> ModuleType:
+    spec = make_spec(
+        name,
+        sources,
+        cxx_flags=cxx_flags,
+        cuda_flags=cuda_flags,
+        link_flags=link_flags,
+        include_paths=include_paths,
+        library_paths=library_paths,
+        cpu_level=cpu_level(),
+    )
+    root = absolute(build_directory) if build_directory else default_root()
+    return open_library(build(spec, root, verbose), name)
