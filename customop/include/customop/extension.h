@@ -1,0 +1,7 @@
+// Everything that an op source needs, in namespace customop.
+#pragma once
+
+#include "customop/binding.h"
+#include "customop/dispatch.h"
+#include "customop/factories.h"
+#include "customop/op_builder.h"

@@ -1,0 +1,104 @@
+// PD_BUILD_OP and its gradient forms, which add a declaration to this library's registry.
+#pragma once
+
+#include "customop/text.h"
+
+namespace customop {
+namespace internals {
+
+// A name in a braced list. It borrows its text until the end of the full expression.
+struct Name {
+  Name(const char* text) : text(text) {}
+  Name(const std::string& text) : text(text.c_str()) {}
+  const char* text;
+};
+
+struct NamePair {
+  Name input;
+  Name output;
+};
+
+CUSTOMOP_COLD inline std::string Suffixed(Name name, const char* suffix) {
+  return std::string(name.text).append(suffix);
+}
+
+}  // namespace internals
+
+inline std::string Grad(internals::Name name) { return internals::Suffixed(name, "@GRAD"); }
+inline std::string Vec(internals::Name name) { return internals::Suffixed(name, "@VECTOR"); }
+inline std::string New(internals::Name name) { return internals::Suffixed(name, "@NEW"); }
+inline std::string Optional(internals::Name name) { return internals::Suffixed(name, "@OPTIONAL"); }
+
+// A library is never unloaded, so what this allocates is never freed.
+class OpBuilder {
+ public:
+  using Names = std::initializer_list<internals::Name>;
+
+  CUSTOMOP_COLD OpBuilder(const char* name, int order) : op_(new CustomopOp()) {
+    op_->name = name;
+    op_->order = order;
+    customop_register(op_);
+  }
+
+  // Each takes a braced list, or a container of strings.
+  template <class List = Names>
+  OpBuilder& Inputs(const List& names) {
+    return Set(op_->inputs, names);
+  }
+  template <class List = Names>
+  OpBuilder& Outputs(const List& names) {
+    return Set(op_->outputs, names);
+  }
+  template <class List = Names>
+  OpBuilder& Attrs(const List& declarations) {
+    return Set(op_->attrs, declarations);
+  }
+
+  template <class Map = std::initializer_list<internals::NamePair>>
+  CUSTOMOP_COLD OpBuilder& SetInplaceMap(const Map& pairs) {
+    const char** next = new const char*[2 * pairs.size() + 1]();
+    op_->inplace = next;
+    for (const auto& [input, output] : pairs) {
+      *next++ = Copy(input);
+      *next++ = Copy(output);
+    }
+    return *this;
+  }
+
+  OpBuilder& SetKernelFn(const CustomopFunction& function) {
+    op_->kernel = function;
+    return *this;
+  }
+  OpBuilder& SetInferShapeFn(const CustomopFunction& function) {
+    op_->infer_shape = function;
+    return *this;
+  }
+  OpBuilder& SetInferDtypeFn(const CustomopFunction& function) {
+    op_->infer_dtype = function;
+    return *this;
+  }
+
+ private:
+  static const char* Copy(internals::Name name) { return __builtin_strdup(name.text); }
+
+  template <class List>
+  CUSTOMOP_COLD OpBuilder& Set(const char* const*& field, const List& names) {
+    const char** next = new const char*[names.size() + 1]();
+    field = next;
+    for (const auto& name : names) *next++ = Copy(name);
+    return *this;
+  }
+
+  CustomopOp* op_;
+};
+
+}  // namespace customop
+
+#define PD_BUILD_OP(name) \
+  [[maybe_unused]] static ::customop::OpBuilder customop_op_##name = ::customop::OpBuilder(#name, 0)
+#define PD_BUILD_GRAD_OP(name)                                         \
+  [[maybe_unused]] static ::customop::OpBuilder customop_grad_##name = \
+      ::customop::OpBuilder(#name, 1)
+#define PD_BUILD_DOUBLE_GRAD_OP(name)                                         \
+  [[maybe_unused]] static ::customop::OpBuilder customop_double_grad_##name = \
+      ::customop::OpBuilder(#name, 2)
