@@ -4,7 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from customop.builder import build, default_root
+from customop.ops.library import open_library
+from customop.runtime.native import cpu_level
+
+from customop.builder import library_for
+from customop.builder.cache import Cache
 from customop.builder.spec import (
     Paths,
     Source,
@@ -14,8 +18,7 @@ from customop.builder.spec import (
     make_spec,
     source_files,
 )
-from customop.ops.library import open_library
-from customop.runtime.native import cpu_level
+from customop.errors import LibraryError
 
 
 def load(
@@ -86,7 +89,7 @@ def load_library(path: StrPath) -> ModuleType:
 
 def get_build_directory() -> str:
     """The cache folder that `load` uses unless it is given a `build_directory`."""
-    return default_root()
+    return Cache.at().root
 
 
 def _load(
@@ -110,5 +113,12 @@ def _load(
         library_paths=library_paths,
         cpu_level=cpu_level(),
     )
-    root = absolute(build_directory) if build_directory else default_root()
-    return open_library(build(spec, root, verbose), name)
+    cache = Cache.at(build_directory)
+    while True:
+        library = Path(library_for(spec, cache, verbose))
+        try:
+            return open_library(library, name)
+        except (LibraryError, OSError):
+            # Unless it was pruned just now, the failure is real.
+            if library.exists():
+                raise

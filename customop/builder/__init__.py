@@ -1,47 +1,35 @@
-"""Sources in, shared library out."""
+"""Sources in, shared library out.
 
-import hashlib
+A build is described by a `BuildSpec`. Each thing built (a precompiled header, an object, a
+library) is published in the cache beside a record of the facts about the disk that it rests on,
+and is reused only while they all hold.
+
+`spec`, `facts`, `cache`, `toolchain`, `gpus` and `lookup` are all that a hit imports. The rest,
+under `building`, runs on a miss.
+"""
+
 import os
-import shlex
-import subprocess
-import tempfile
-from pathlib import Path
 
-from customop.builder.spec import INCLUDE, BuildSpec
+from customop.builder.cache import Cache
+from customop.builder.lookup import Lookup, find_for_older_cpu
+from customop.builder.spec import BuildSpec
 from customop.errors import BuildError
 
 
-def default_root() -> str:
-    return os.environ.get("CUSTOMOP_CACHE_DIR") or os.path.expanduser("~/.cache/customop")
+def library_for(spec: BuildSpec, cache: Cache, verbose: bool = False, exact: bool = False) -> str:
+    """The path of a library that is true to the files on disk, built if the cache has none.
 
+    Unless `exact`, one that was built for a lower CPU level will do.
+    """
+    may_build = os.environ.get("CUSTOMOP_NO_BUILD", "").lower() in ("", "0", "false", "no", "off")
+    lookup = Lookup.begin(spec, cache, with_toolchain=may_build)
+    if entry := lookup.find_library() or (None if exact else find_for_older_cpu(lookup)):
+        return entry.path
+    if not may_build:
+        raise BuildError(
+            f"{spec.name} is not in the cache at {cache.root}: {lookup.explain_miss()}. "
+            "CUSTOMOP_NO_BUILD is set; unset it, or fill the cache with `customop build`."
+        )
+    from customop.builder.building import build
 
-def build(spec: BuildSpec, root: str, verbose: bool) -> Path:
-    compiler = shlex.split(os.environ.get("CXX") or "c++")
-    flags = ["-O3", "-DNDEBUG", "-fwrapv", "-fPIC", "-fvisibility=hidden", "-ffp-contract=off"]
-    flags += [f"-DPADDLE_EXTENSION_NAME={spec.name}", "-I", INCLUDE]
-    flags += ["-march=x86-64-v3", "-mno-fma"] if spec.cpu_level >= 3 else []
-    os.makedirs(root, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=root) as work:
-
-        def run(*words: str) -> bytes:
-            done = subprocess.run([*compiler, *words], cwd=work, capture_output=True)
-            if done.returncode:
-                raise BuildError(done.stderr.decode(errors="replace"))
-            return done.stdout
-
-        commands = []
-        for source in spec.sources:
-            words = ["-x", source.language, *["-std=c++17"] * (source.language == "c++"), *flags]
-            if source.text is not None:
-                Path(work, source.path).write_text(source.text)
-                words += ["-include", "customop/extension.h"]
-            commands.append([*words, *spec.cxx_flags, source.path])
-        text = repr((spec, compiler)).encode() + b"".join(run(*c, "-E") for c in commands)
-        library = Path(root, f"{spec.name}-{hashlib.sha256(text).hexdigest()[:32]}.so")
-        if not library.exists():
-            objects = [f"{index}.o" for index in range(len(commands))]
-            for command, output in zip(commands, objects, strict=True):
-                run(*command, "-c", "-o", output)
-            run("-shared", *objects, *spec.link_flags, "-o", "library.so")
-            os.replace(Path(work, "library.so"), library)
-    return library
+    return build(spec, cache, verbose)

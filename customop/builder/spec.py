@@ -1,7 +1,8 @@
 """What to build: the caller's arguments, checked and made independent of the working directory."""
 
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath] | None
 
 INCLUDE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "include")
+INLINE_HEADER = "customop/extension.h"
 LANGUAGES = {
     ".c": "c",
     ".cc": "c++",
@@ -21,6 +23,8 @@ LANGUAGES = {
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh")
 FOLDER_FLAGS = ("-I", "-L", "-isystem", "-iquote", "-idirafter")
 LONGEST_NAME = 128
+# AVX-512 would tie a build to few machines, for little gain.
+HIGHEST_CPU_LEVEL = 3
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Source:
 class BuildSpec:
     """One library. In the flags, every path is absolute and is a word of its own.
 
-    `cpu_level` is the x86-64 level of the machine that is to run it, or 0 on another architecture.
+    `cpu_level` is the x86-64 level that its code may use, or 0 on another architecture.
     """
 
     name: str
@@ -56,16 +60,38 @@ class BuildSpec:
     @cached_property
     def folders(self) -> tuple[str, ...]:
         """Every folder that the spec names. They may all move without changing what it means."""
-        flags = (*self.cxx_flags, *self.cuda_flags, *self.link_flags)
-        named = (folder for _, folder in with_folders(flags) if folder)
         beside = (os.path.dirname(source.path) for source in self.sources if source.text is None)
-        return tuple(dict.fromkeys((INCLUDE, *named, *beside)))
+        compiling = _folders((*self.cxx_flags, *self.cuda_flags))
+        return tuple(dict.fromkeys((INCLUDE, *compiling, *beside, *_folders(self.link_flags))))
+
+    def flags_for(self, source: Source) -> tuple[str, ...]:
+        return self.cuda_flags if source.language == "cuda" else self.cxx_flags
+
+    def respell(self, words: Iterable[str], folders: Sequence[str]) -> list[str]:
+        """Flags or source paths, with each of `self.folders` written as its peer in `folders`."""
+        spelling = dict(zip(self.folders, folders, strict=True))
+        return [
+            word if folder is None else rebase(word, folder, spelling[folder])
+            for word, folder in with_folders(words)
+        ]
+
+    def portable(self, words: Iterable[str]) -> list[str]:
+        """The same, with `{n}` for the nth folder: text that survives a move."""
+        return self.respell(words, [f"{{{index}}}" for index in range(len(self.folders))])
+
+    def locate(self, path: str) -> str:
+        """Where a portable path is now."""
+        if not path.startswith("{"):
+            return path
+        index, _, rest = path[1:].partition("}")
+        known = int(index) < len(self.folders)
+        return self.folders[int(index)].rstrip("/") + rest if known else ""
 
 
-def with_folders(flags: Iterable[str]) -> Iterator[tuple[str, str | None]]:
+def with_folders(words: Iterable[str]) -> Iterator[tuple[str, str | None]]:
     """Each word of a spec's flags, with the folder that it names, or that its file is in."""
     previous = ""
-    for word in flags:
+    for word in words:
         if previous in FOLDER_FLAGS:
             yield word, word
         elif os.path.isabs(word) and not previous.startswith("-X"):
@@ -73,6 +99,18 @@ def with_folders(flags: Iterable[str]) -> Iterator[tuple[str, str | None]]:
         else:
             yield word, None
         previous = word
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def rebase(path: str, old: str, new: str) -> str:
+    return path if old == new else new.rstrip("/") + path[len(old.rstrip("/")) :]
+
+
+def _folders(words: Iterable[str]) -> Iterator[str]:
+    return (folder for _, folder in with_folders(words) if folder)
 
 
 def make_spec(
@@ -104,7 +142,7 @@ def make_spec(
         cxx_flags=(*includes, *_flags(cxx_flags)),
         cuda_flags=(*includes, *_flags(cuda_flags)),
         link_flags=(*libraries, *_flags(link_flags)),
-        cpu_level=cpu_level,
+        cpu_level=min(cpu_level, HIGHEST_CPU_LEVEL),
     )
 
 
@@ -120,6 +158,8 @@ def source_files(paths: Paths) -> list[Source]:
                 f"a source must end in one of {', '.join(LANGUAGES)}, got {path!r}; "
                 "objects and libraries go in extra_ldflags, and source text in load_inline"
             )
+        if suffix == ".cu" and '"' in os.path.basename(path):
+            raise ValueError(f"nvcc cannot compile a file with a double quote in its name: {path}")
         if not os.path.isfile(path):
             raise FileNotFoundError(f"there is no source file at {path}")
         status = os.stat(path)
@@ -179,7 +219,14 @@ def _flags(given: Paths) -> Iterator[str]:
             yield from (flag, absolute(folder))
         elif word.startswith("@"):
             yield "@" + absolute(word[1:])
-        elif not word.startswith("-") and os.path.isfile(word):
-            yield absolute(word)
+        elif word.startswith("-Wl,"):
+            yield re.sub(r"(?<=[,=])[^,=-][^,=]*", lambda part: _if_path(part[0]), word)
+        elif not word.startswith("-"):
+            yield _if_path(word)
         else:
             yield word
+
+
+def _if_path(word: str) -> str:
+    """A word that looks like a path and names something here, made absolute."""
+    return absolute(word) if ("." in word or "/" in word) and os.path.exists(word) else word
