@@ -4,9 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from customop.ops.library import open_library
-from customop.runtime.native import cpu_level
-
 from customop.builder import library_for
 from customop.builder.cache import Cache
 from customop.builder.spec import (
@@ -19,6 +16,8 @@ from customop.builder.spec import (
     source_files,
 )
 from customop.errors import LibraryError
+from customop.ops.library import open_library
+from customop.runtime.native import cpu_level
 
 
 def load(

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL_INPUTS := pyproject.toml setup.py \
+	$(wildcard customop/runtime/*.cc customop/runtime/*.h customop/include/customop/*.h)
+CXX_FILES = $(shell find customop tests examples benchmarks $(wildcard templates) \
+	-name '*.h' -o -name '*.c' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
+
+.PHONY: demo test lint format bench
+
+demo: $(VENV)/.installed
+	$(BIN)/python examples/first_op/run.py
+
+test: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+lint: $(VENV)/.installed-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+
+format: $(VENV)/.installed-test
+	$(BIN)/ruff check --fix
+	$(BIN)/ruff format
+	@$(BIN)/clang-format -i $(CXX_FILES)
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks $(SECTIONS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: $(INSTALL_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+# One stamp for each extra.
+$(VENV)/.installed-%: $(INSTALL_INPUTS) | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@ $(VENV)/.installed

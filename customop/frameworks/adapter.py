@@ -1,0 +1,27 @@
+"""What the dispatcher needs of an array library."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from customop.ops.operator import Operator
+
+
+class Adapter(ABC):
+    name: str
+
+    @abstractmethod
+    def call(self, inputs: list[Any], operator: Operator, attrs: tuple[Any, ...]) -> list[Any]:
+        """Calls the op, recording its gradient or tracing it as need be. Gives one item per output.
+
+        Each input is None, an array or a list of arrays. Those that are not this library's are
+        plain NumPy arrays. The attrs have been converted.
+        """
+
+    @abstractmethod
+    def attr_values(self, array: Any) -> "np.ndarray[Any, Any]":
+        """The values of an array given for an attr.
+
+        Raises TypeError, with a predicate as its text, if it is traced or needs a gradient.
+        """

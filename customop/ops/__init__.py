@@ -1,0 +1,1 @@
+"""What an op means: its schema, arguments, shapes and gradients, for every array library."""

@@ -1,0 +1,189 @@
+"""The gradient plan: what an op saves, and how its grad op is called, in any array library.
+
+A double grad op is to the grad op what the grad op is to the op, so one plan serves both orders.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+from customop.errors import DeclarationError
+from customop.ops.nesting import Nesting, flatten, map_tensors, nest
+from customop.ops.schema import REQUIRED, Port, Schema, position
+from customop.ops.shapes import Spec, contradiction
+
+if TYPE_CHECKING:
+    from customop.ops.operator import Operator
+
+_INPUT, _OUTPUT, _COTANGENT = range(3)
+
+
+class Autograd(Protocol):
+    """What a backward pass needs of an array library. Each step must itself be differentiable."""
+
+    def spec(self, array: Any) -> Spec: ...
+
+    def zeros(self, output: int) -> Any:
+        """Zeros like the forward call's output at this flat position."""
+
+    def copy(self, array: Any) -> Any: ...
+
+    def call(
+        self, operator: "Operator", inputs: list[Any], attrs: tuple[Any, ...], expected: list[Any]
+    ) -> list[Any]:
+        """Calls the grad op. `expected` has its outputs' Specs, in case the call is traced."""
+
+
+@dataclass(frozen=True)
+class Wiring:
+    """How a grad op's declaration refers to its op's, by position."""
+
+    grad: "Operator"
+    sources: tuple[tuple[int, int], ...]
+    targets: tuple[int, ...]
+    # None where the grad op has an attr of its own, with a default.
+    attrs: tuple[int | None, ...]
+
+
+def _source(schema: Schema, port: Port) -> tuple[int, int]:
+    # Where an in-place input and its output share a name, the name means the output.
+    inplace = any(output.inplace and output.key == port.key for output in schema.outputs)
+    for kind, ports, key in (
+        (_INPUT, () if inplace else schema.inputs, port.key),
+        (_OUTPUT, schema.outputs, port.key),
+        (_COTANGENT, schema.outputs, port.key.primal),
+    ):
+        if (index := position(ports, key)) is not None:
+            _require_same_form(schema, port, ports[index])
+            return kind, index
+    raise ValueError(f"input '{port.key}' is no input, output or output gradient of {schema.name}")
+
+
+def _target(schema: Schema, port: Port) -> int:
+    index = position(schema.inputs, port.key.primal)
+    if index is None:
+        raise ValueError(f"output '{port.key}' is not the gradient of an input of {schema.name}")
+    _require_same_form(schema, port, schema.inputs[index])
+    return index
+
+
+def _require_same_form(schema: Schema, port: Port, forward: Port) -> None:
+    if port.is_list != forward.is_list:
+        raise ValueError(
+            f"'{port.key}' must be a Vec exactly if {schema.name}'s '{forward.key}' is"
+        )
+
+
+def _attr_positions(schema: Schema, grad: Schema) -> tuple[int | None, ...]:
+    positions = {attr.name: index for index, attr in enumerate(schema.attrs)}
+    for attr in grad.attrs:
+        if attr.name not in positions and attr.default is REQUIRED:
+            raise ValueError(f"attr '{attr.name}' is not an attr of {schema.name}")
+        if (
+            attr.name in positions
+            and (forward := schema.attrs[positions[attr.name]].type) != attr.type
+        ):
+            raise ValueError(
+                f"attr '{attr.name}' is {attr.type.spelling} here, {forward.spelling} in the op"
+            )
+    return tuple(positions.get(attr.name) for attr in grad.attrs)
+
+
+def wire(schema: Schema, grad: "Operator") -> Wiring:
+    try:
+        return Wiring(
+            grad,
+            tuple(_source(schema, port) for port in grad.schema.inputs),
+            tuple(_target(schema, port) for port in grad.schema.outputs),
+            _attr_positions(schema, grad.schema),
+        )
+    except ValueError as error:
+        raise DeclarationError(f"{grad.schema.name}(): {error}") from None
+
+
+def _positions(nesting: Nesting) -> list[Any]:
+    return nest(range(sum(1 if n < 0 else n for n in nesting if n is not None)), nesting)
+
+
+class Plan:
+    """An op's gradient, for calls whose inputs and outputs nest in one way.
+
+    All positions are flat. If the op has no usable grad op the plan still exists, saves nothing and
+    calls every input differentiable, and `backward` raises: the gradient is never silently dropped.
+    """
+
+    def __init__(self, operator: "Operator", inputs: Nesting, outputs: Nesting) -> None:
+        self._operator = operator
+        self._inputs, self._outputs = _positions(inputs), _positions(outputs)
+        self._input_count = len(flatten(self._inputs)[0])
+        try:
+            sources, targets = operator.wiring.sources, operator.wiring.targets
+        except (DeclarationError, NotImplementedError):
+            sources, targets = (), tuple(range(len(inputs)))
+
+        def used(kind: int, positions: list[Any]) -> tuple[int, ...]:
+            return tuple(flatten([positions[i] for k, i in sources if k == kind])[0])
+
+        written = [
+            p for p, port in zip(self._inputs, operator.schema.inputs, strict=True) if port.inplace
+        ]
+        #: The tensors to keep for `backward`.
+        self.saved_inputs = used(_INPUT, self._inputs)
+        self.saved_outputs = used(_OUTPUT, self._outputs)
+        #: Saved inputs that the op overwrites. They must be copied before it runs.
+        self.overwritten = frozenset(flatten(written)[0]).intersection(self.saved_inputs)
+        #: The other inputs are declared to have no gradient.
+        self.differentiable = frozenset(flatten([self._inputs[i] for i in targets])[0])
+
+    def backward(
+        self,
+        autograd: Autograd,
+        saved: Sequence[Any],
+        cotangents: Sequence[Any],
+        attrs: Sequence[Any],
+        input_specs: Sequence[Spec],
+    ) -> list[Any]:
+        """A gradient, or None, for each input.
+
+        `saved` holds the saved inputs and then the saved outputs. `cotangents` has an item for each
+        output, which is None if the output was not used.
+        """
+        wiring = self._operator.wiring
+        schema = wiring.grad.schema
+        values = (
+            dict(zip(self.saved_inputs, saved, strict=False)).__getitem__,
+            dict(zip(self.saved_outputs, saved[len(self.saved_inputs) :], strict=True)).__getitem__,
+            lambda i: autograd.zeros(i) if cotangents[i] is None else cotangents[i],
+        )
+        inputs = []
+        for port, (kind, index) in zip(schema.inputs, wiring.sources, strict=True):
+            positions = (self._inputs if kind == _INPUT else self._outputs)[index]
+            tensors = map_tensors(values[kind], [positions])
+            # A second backward pass, or another branch of the graph, may need this tensor too.
+            inputs += map_tensors(autograd.copy, tensors) if port.inplace else tensors
+
+        targets = [self._inputs[index] for index in wiring.targets]
+        results = autograd.call(
+            wiring.grad,
+            inputs,
+            tuple(
+                attr.default if index is None else attrs[index]
+                for attr, index in zip(schema.attrs, wiring.attrs, strict=True)
+            ),
+            map_tensors(input_specs.__getitem__, targets),
+        )
+
+        gradients = [None] * self._input_count
+        for output, (target, result) in enumerate(zip(targets, results, strict=True)):
+            if target is None or result is None:
+                continue
+            positions, tensors = (target, result) if type(target) is list else ([target], [result])
+            if len(positions) != len(tensors):
+                raise contradiction(schema, output, len(positions), f"{len(tensors)} tensors")
+            for flat, tensor in zip(positions, tensors, strict=True):
+                spec = input_specs[flat]
+                if tensor is not None and spec.differentiable:
+                    if (actual := autograd.spec(tensor)) != spec:
+                        raise contradiction(schema, output, spec, actual)
+                    gradients[flat] = tensor
+        return gradients

@@ -1,0 +1,98 @@
+// What the dispatcher uses to re-enter the runtime.
+#include "bindings.h"
+#include "capsule.h"
+#include "eager_call.h"
+#include "gate.h"
+#include "numpy_family.h"
+#include "values.h"
+
+namespace customop::runtime {
+namespace {
+
+Kernel MakeKernel(std::string name, const CustomopFunction& function, bool built_with_cuda,
+                  const std::vector<std::tuple<std::string, bool, bool, bool>>& inputs,
+                  std::vector<uint32_t> attr_types,
+                  const std::vector<std::tuple<std::string, bool, bool, bool, int>>& outputs,
+                  const std::vector<std::pair<int, int>>& params) {
+  Kernel kernel{};
+  kernel.name = std::move(name);
+  kernel.function = function;
+  kernel.built_with_cuda = built_with_cuda;
+  kernel.attr_types = std::move(attr_types);
+  for (const auto& [name, list, optional, written] : inputs) {
+    kernel.inputs.push_back({name, list, optional, written});
+    kernel.writes |= written;
+  }
+  for (const auto& [name, list, optional, inplace, follows] : outputs) {
+    kernel.outputs.push_back({name, list, optional, inplace, follows});
+  }
+  for (const auto& [source, index] : params) {
+    kernel.params.push_back({static_cast<Kernel::Param::Source>(source), index});
+    kernel.takes_outputs |= source == Kernel::Param::kOutput;
+  }
+  return kernel;
+}
+
+// Holds the items even if `sequence` is a list that changes.
+Owned Items(py::handle sequence, size_t count) {
+  Owned items = Own(PySequence_Tuple(sequence.ptr()));
+  if (static_cast<size_t>(PyTuple_GET_SIZE(items.get())) != count) {
+    throw std::length_error("expected " + std::to_string(count) + " arguments");
+  }
+  return items;
+}
+
+py::object Run(const Kernel& kernel, Family& family, py::handle inputs, py::handle attrs) {
+  return Named(kernel.name, [&] {
+    const Owned tensors = Items(inputs, kernel.inputs.size());
+    const Owned values = Items(attrs, kernel.attr_types.size());
+    Owned outputs = CallWith(family, kernel, PySequence_Fast_ITEMS(tensors.get()),
+                             PySequence_Fast_ITEMS(values.get()));
+    return outputs ? std::move(outputs) : Hold(Py_None);
+  });
+}
+
+py::object Canonical(const py::tuple& types, const py::tuple& objects) {
+  Values values(types.size());
+  py::tuple result(types.size());
+  for (size_t i = 0; i < types.size(); ++i) {
+    const auto type = static_cast<uint32_t>(PyLong_AsLong(types[i].ptr()));
+    if (!values.Read(i, type, objects[i].ptr())) return py::none();
+    PyTuple_SET_ITEM(result.ptr(), i, ToObject(values.data()[i]).release());
+  }
+  return std::move(result);
+}
+
+bool IsPlain(Family& family, py::handle array, bool written) {
+  View view;
+  return (PyArray_CheckExact(array.ptr()) ? NumpyFamily::Get() : family)
+      .Borrow(array.ptr(), written, view);
+}
+
+py::object Stolen(Owned object) { return py::reinterpret_steal<py::object>(object.release()); }
+
+PyTypeObject* AsType(const py::type& type) { return reinterpret_cast<PyTypeObject*>(type.ptr()); }
+
+}  // namespace
+
+void BindKernels(py::module_& module) {
+  py::class_<Family, std::unique_ptr<Family, py::nodelete>>(module, "Family")
+      .def("is_plain", &IsPlain)
+      .def("admit", [](Family& family, const py::type& type) { AdmitType(AsType(type), &family); });
+  module.attr("NUMPY") = py::cast<Family*>(&NumpyFamily::Get());
+
+  py::class_<Kernel>(module, "Kernel").def(py::init(&MakeKernel)).def("run", &Run);
+
+  module.attr("Gate") = Stolen(MakeGateType());
+  module.def("open_gate", [](py::handle gate, py::handle kernel, const py::tuple& names,
+                             const py::dict& defaults) {
+    OpenGate(gate.ptr(), kernel.cast<const Kernel*>(), kernel.ptr(), names.ptr(), defaults.ptr());
+  });
+  module.def("keep_vectorcall", [](const py::type& subclass) { KeepVectorcall(AsType(subclass)); });
+
+  module.def("canonical", &Canonical);
+  module.def("array_from_capsule",
+             [](py::handle capsule) { return Stolen(ArrayFromCapsule(capsule.ptr())); });
+}
+
+}  // namespace customop::runtime

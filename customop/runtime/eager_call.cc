@@ -1,0 +1,153 @@
+#include "eager_call.h"
+
+#include "invocation.h"
+#include "numpy_family.h"
+#include "values.h"
+
+namespace customop::runtime {
+namespace {
+
+class EagerCall {
+ public:
+  // Without a family, the arrays choose one.
+  EagerCall(const Kernel& kernel, Family* family)
+      : kernel_(kernel),
+        family_(family ? family : &NumpyFamily::Get()),
+        choosing_(!family),
+        attrs_(kernel.attr_types.size()),
+        invocation_(kernel) {}
+
+  bool Read(PyObject* const* inputs, PyObject* const* attrs) {
+    inputs_ = inputs;
+    for (const Kernel::Input& input : kernel_.inputs) {
+      if (!ReadInput(input, *inputs++)) return false;
+      invocation_.EndInput();
+    }
+    size_t index = 0;
+    for (uint32_t type : kernel_.attr_types) {
+      if (!attrs_.Read(index, type, attrs[index])) return false;
+      ++index;
+    }
+    return true;
+  }
+
+  void Run() {
+    if (!kernel_.writes) return RunKernel();
+    std::exception_ptr error;
+    try {
+      RunKernel();
+    } catch (const std::exception&) {
+      error = std::current_exception();
+    }
+    for (PyObject* array : written_) family_->MarkWritten(array);
+    if (error) std::rethrow_exception(error);
+  }
+
+  Owned Output(size_t index) {
+    const Kernel::Output& output = kernel_.outputs[index];
+    if (output.inplace) {
+      PyObject* input = inputs_[output.follows];
+      return output.list && input != Py_None ? Own(PySequence_List(input)) : Hold(input);
+    }
+    const Invocation::Range range = invocation_.OutputRange(index);
+    if (range.size < 0) return Hold(Py_None);
+    if (!output.list) return Result(range.begin);
+    return List(range.size, [&](size_t i) { return Result(range.begin + i); });
+  }
+
+  Owned Outputs() {
+    return List(kernel_.outputs.size(), [&](size_t i) { return Output(i); });
+  }
+
+ private:
+  bool ReadInput(const Kernel::Input& input, PyObject* object) {
+    if (object == Py_None) return input.optional;
+    if (!input.list) return ReadArray(input, object);
+    if (!PyList_CheckExact(object) && !PyTuple_CheckExact(object)) return false;
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
+      // Another thread may empty the list during the call.
+      PyObject* array = PySequence_Fast_GET_ITEM(object, i);
+      held_.push_back(array);
+      Py_INCREF(array);
+      if (!ReadArray(input, array)) return false;
+    }
+    return true;
+  }
+
+  bool ReadArray(const Kernel::Input& input, PyObject* array) {
+    View view;
+    if (PyArray_CheckExact(array)) {
+      if (!NumpyFamily::Get().Borrow(array, input.written, view)) return false;
+    } else {
+      if (choosing_ && !Choose(array)) return false;
+      if (!family_->Borrow(array, input.written, view)) return false;
+      if (input.written) written_.push_back(array);
+    }
+    invocation_.AddTensor(view);
+    return true;
+  }
+
+  bool Choose(PyObject* array) {
+    Family* family = FamilyOf(Py_TYPE(array));
+    if (!family) return false;
+    if (family != family_) {
+      if (family_ != &NumpyFamily::Get() || !family->AdmitsCall()) return false;
+      family_ = family;
+    }
+    return family->Admits(array);
+  }
+
+  void RunKernel() {
+    WithoutGil([&] {
+      const Caller::Scope scope(family_);
+      invocation_.Run(attrs_.data());
+      invocation_.MakeResultsExclusive();
+    });
+  }
+
+  Owned Result(int position) {
+    TensorRef tensor = invocation_.TakeResult(position);
+    return tensor ? family_->Wrap(std::move(tensor)) : Hold(Py_None);
+  }
+
+  template <class Item>
+  static Owned List(size_t size, Item&& item) {
+    Owned list = Own(PyList_New(size));
+    for (size_t i = 0; i < size; ++i) PyList_SET_ITEM(list.get(), i, item(i).release());
+    return list;
+  }
+
+  // Declared first, to be released last: ending a loan may still read an array.
+  struct Held : InlineVector<PyObject*> {
+    ~Held() {
+      for (PyObject* array : *this) Py_DECREF(array);
+    }
+  } held_;
+  const Kernel& kernel_;
+  Family* family_;
+  const bool choosing_;
+  PyObject* const* inputs_;
+  InlineVector<PyObject*> written_;
+  Values attrs_;
+  Invocation invocation_;
+};
+
+}  // namespace
+
+Owned CallIfAdmitted(const Kernel& kernel, PyObject* const* inputs, PyObject* const* attrs) {
+  EagerCall call(kernel, nullptr);
+  if (!call.Read(inputs, attrs)) return nullptr;
+  call.Run();
+  if (kernel.outputs.size() == 1) return call.Output(0);
+  return kernel.outputs.empty() ? Hold(Py_None) : call.Outputs();
+}
+
+Owned CallWith(Family& family, const Kernel& kernel, PyObject* const* inputs,
+               PyObject* const* attrs) {
+  EagerCall call(kernel, &family);
+  if (!call.Read(inputs, attrs)) return nullptr;
+  call.Run();
+  return call.Outputs();
+}
+
+}  // namespace customop::runtime

@@ -1,0 +1,74 @@
+#include "exchange_family.h"
+
+#include "failure.h"
+
+namespace customop::runtime {
+namespace {
+
+const dlpack::ExchangeApi* FindApi(PyTypeObject* type) {
+  const Owned capsule =
+      Own(PyObject_GetAttrString(reinterpret_cast<PyObject*>(type), "__dlpack_c_exchange_api__"));
+  const auto* api = static_cast<const dlpack::ExchangeApi*>(
+      PyCapsule_GetPointer(capsule.get(), "dlpack_exchange_api"));
+  if (!api) throw PythonError();
+  while (api && api->version.major != dlpack::kMajorVersion) api = api->older;
+  if (api && api->borrow) return api;
+  PyErr_Format(PyExc_TypeError, "%s has no DLPack 1 exchange table that lends views",
+               type->tp_name);
+  throw PythonError();
+}
+
+bool Any(const std::vector<Owned>& tests, PyObject* const* argument) {
+  for (const Owned& test : tests) {
+    const Owned result(PyObject_Vectorcall(test.get(), argument, argument ? 1 : 0, nullptr));
+    if (!result || (result.get() != Py_False && PyObject_IsTrue(result.get()))) {
+      PyErr_Clear();
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+ExchangeFamily::ExchangeFamily(PyTypeObject* type, Hooks hooks)
+    : type_(type), api_(FindApi(type)), hooks_(std::move(hooks)) {
+  Py_INCREF(type);
+}
+
+bool ExchangeFamily::Borrow(PyObject* array, bool written, View& view) {
+  if (!PyObject_TypeCheck(array, type_) || Any(hooks_.not_plain, &array)) return false;
+  dlpack::Array borrowed;
+  if (api_->borrow(array, &borrowed) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  view = dlpack::ViewOf(borrowed);
+  return dlpack::IsPlain(borrowed);
+}
+
+Owned ExchangeFamily::Wrap(TensorRef tensor) {
+  void* object = nullptr;
+  if (api_->object_from_managed(dlpack::Export(std::move(tensor)), &object) != 0) {
+    throw PythonError();
+  }
+  return Own(static_cast<PyObject*>(object));
+}
+
+bool ExchangeFamily::AdmitsCall() { return !Any(hooks_.declines_call, nullptr); }
+
+bool ExchangeFamily::Admits(PyObject* array) { return !Any(hooks_.declines_tensor, &array); }
+
+void ExchangeFamily::MarkWritten(PyObject* array) {
+  Own(PyObject_CallOneArg(hooks_.mark_written.get(), array));
+}
+
+void* ExchangeFamily::Stream(CustomopDevice device) {
+  void* stream = nullptr;
+  if (device.type == CUSTOMOP_GPU && api_->current_stream(device.type, device.id, &stream) != 0) {
+    throw Failure(CUSTOMOP_ERROR_KERNEL, "cannot get the current stream of " + Spell(device));
+  }
+  return stream;
+}
+
+}  // namespace customop::runtime

@@ -1,0 +1,41 @@
+// Tensors whose type carries DLPack's C exchange table, as PyTorch's and Paddle's do.
+#pragma once
+
+#include <vector>
+
+#include "dlpack.h"
+#include "family.h"
+
+namespace customop::runtime {
+
+// The table knows nothing of gradients, lazy negation or tracing, so the adapter supplies tests.
+// A test that is true, or that raises, keeps the call from the gate.
+class ExchangeFamily final : public Family {
+ public:
+  struct Hooks {
+    // Given a tensor: its memory does not hold its values.
+    std::vector<Owned> not_plain;
+    // Given a tensor: it needs the adapter, as for a gradient.
+    std::vector<Owned> declines_tensor;
+    // Given nothing: every call needs the adapter, as under a tracer.
+    std::vector<Owned> declines_call;
+    // Given a tensor that was written in place.
+    Owned mark_written;
+  };
+
+  ExchangeFamily(PyTypeObject* type, Hooks hooks);
+
+  bool Borrow(PyObject* array, bool written, View& view) override;
+  Owned Wrap(TensorRef tensor) override;
+  bool AdmitsCall() override;
+  bool Admits(PyObject* array) override;
+  void MarkWritten(PyObject* array) override;
+  void* Stream(CustomopDevice device) override;
+
+ private:
+  PyTypeObject* type_;
+  const dlpack::ExchangeApi* api_;
+  Hooks hooks_;
+};
+
+}  // namespace customop::runtime

@@ -1,0 +1,33 @@
+// How the gate reads and makes the arrays of one library.
+#pragma once
+
+#include "python.h"
+#include "tensor.h"
+
+namespace customop::runtime {
+
+// A family is made once and lives as long as the process. All its methods here need the GIL.
+class Family : public Caller {
+ public:
+  // Fills `view` if `array` is of this family and has the plain layout: dense, aligned,
+  // native-endian, of a known dtype, and writable if `written`. Sets no Python error.
+  virtual bool Borrow(PyObject* array, bool written, View& view) = 0;
+
+  // Makes an array from an exclusive tensor, without a copy.
+  virtual Owned Wrap(TensorRef tensor) = 0;
+
+  // Whether the gate may go ahead by itself, rather than leave a gradient or a trace to Python.
+  virtual bool AdmitsCall() { return true; }
+  virtual bool Admits(PyObject* array) { return true; }
+
+  // Called for each written array once the kernel has run, even if it failed.
+  virtual void MarkWritten(PyObject* array) {}
+};
+
+// Lets the gate run calls on arrays of exactly this type.
+void AdmitType(PyTypeObject* type, Family* family);
+
+// Null if the type was not admitted.
+Family* FamilyOf(PyTypeObject* type);
+
+}  // namespace customop::runtime

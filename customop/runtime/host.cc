@@ -1,0 +1,117 @@
+#include "host.h"
+
+#include <utility>
+
+#include "failure.h"
+
+namespace customop::runtime {
+namespace {
+
+thread_local Failure last_failure{0, ""};
+thread_local std::string last_text;
+
+// No exception may cross into a library.
+template <class Body>
+int Guarded(Body&& body) noexcept {
+  try {
+    body();
+    return 0;
+  } catch (const std::exception&) {
+    last_failure = CurrentFailure();
+    return 1;
+  }
+}
+
+template <class Body>
+CustomopTensor* Made(Body&& body) noexcept {
+  CustomopTensor* tensor = nullptr;
+  Guarded([&] { tensor = body().release(); });
+  return tensor;
+}
+
+Tensor& Whole(const CustomopTensor* tensor) {
+  return static_cast<Tensor&>(const_cast<CustomopTensor&>(*tensor));
+}
+
+constexpr CustomopHost MakeHost() {
+  CustomopHost host{};
+  host.size = sizeof host;
+  host.version = CUSTOMOP_ABI_VERSION;
+
+  host.set_error = [](int32_t kind, const char* message) {
+    Guarded([&] { last_failure = Failure(kind, message ? message : ""); });
+  };
+  host.last_error = [](int32_t* kind) {
+    if (kind) *kind = last_failure.kind;
+    return last_failure.what();
+  };
+  host.format = [](const char* pattern, const CustomopValue* values, int64_t count) {
+    const bool failed = Guarded([&] { last_text = Format(pattern, values, count); });
+    return failed ? last_failure.what() : last_text.c_str();
+  };
+
+  host.create = [](const int64_t* sizes, int64_t rank, int32_t dtype, CustomopDevice device) {
+    return Made([&] { return Tensor::Create(sizes, rank, dtype, device); });
+  };
+  host.view = [](CustomopTensor* base, int64_t offset, const int64_t* sizes, int64_t rank) {
+    return Made([&] { return Whole(base).Slice(offset, sizes, rank); });
+  };
+  host.retain = [](CustomopTensor* tensor) { Whole(tensor).Retain(); };
+  host.release = [](CustomopTensor* tensor) { Whole(tensor).Release(); };
+  host.reshape = [](CustomopTensor* tensor, const int64_t* sizes, int64_t rank) {
+    return Guarded([&] { Whole(tensor).Reshape(sizes, rank); });
+  };
+  host.allocate = [](CustomopTensor* tensor, int32_t dtype, CustomopDevice device) {
+    return Guarded([&] { Whole(tensor).Allocate(dtype, device); });
+  };
+  host.copy = [](CustomopTensor* target, const CustomopTensor* source, int blocking) {
+    return Guarded([&] { Whole(target).CopyFrom(Whole(source), blocking); });
+  };
+  host.fill = [](CustomopTensor* target, const CustomopValue* value) {
+    return Guarded([&] { Whole(target).Fill(*value); });
+  };
+
+  host.current_gpu = []() -> int32_t { return 0; };
+  host.stream = [](CustomopDevice device, void** stream) {
+    return Guarded([&] { *stream = Caller::Current().Stream(device); });
+  };
+
+  host.return_tensor = [](CustomopCall* call, CustomopTensor* tensor) {
+    return Guarded([&] { Call::From(call).TakeTensor(TensorRef(static_cast<Tensor*>(tensor))); });
+  };
+  host.return_shape = [](CustomopCall* call, const int64_t* sizes, int64_t rank) {
+    return Guarded([&] { Call::From(call).TakeShape(sizes, rank); });
+  };
+  host.return_dtype = [](CustomopCall* call, int32_t dtype) {
+    return Guarded([&] { Call::From(call).TakeDtype(dtype); });
+  };
+  return host;
+}
+
+[[noreturn]] void RefuseResult(const char* what) {
+  throw Failure(CUSTOMOP_ERROR_KERNEL,
+                std::string("a function returned ") + what +
+                    "; kernels return tensors, shape functions shapes, and dtype functions dtypes");
+}
+
+}  // namespace
+
+const CustomopHost kHost = MakeHost();
+
+void Call::Run(const CustomopFunction& function, const CustomopValue* arguments, size_t count) {
+  size = sizeof(CustomopCall);
+  num_args = static_cast<int32_t>(count);
+  args = arguments;
+  host = &kHost;
+  context = function.context;
+  if (function.run(this) == 0) return;
+  Failure failure = std::exchange(last_failure, Failure(0, ""));
+  if (failure.kind == 0) throw Failure(CUSTOMOP_ERROR_KERNEL, "failed without setting an error");
+  throw failure;
+}
+
+void Call::TakeTensor(TensorRef) { RefuseResult("a tensor"); }
+void Call::TakeShape(const int64_t*, int64_t) { RefuseResult("a shape"); }
+void Call::TakeDtype(int32_t) { RefuseResult("a dtype"); }
+
+}  // namespace customop::runtime

@@ -1,0 +1,259 @@
+#include "invocation.h"
+
+#include "failure.h"
+
+namespace customop::runtime {
+namespace {
+
+// The number of tensors in a list output that follows no input: whatever the kernel has left.
+constexpr int kRemaining = -2;
+
+void Replace(Tensor*& slot, TensorRef tensor) {
+  if (slot) slot->Release();
+  slot = tensor.release();
+}
+
+void ReleaseAll(InlineVector<Tensor*>& tensors) {
+  for (Tensor* tensor : tensors) {
+    if (tensor) tensor->Release();
+  }
+  tensors.clear();
+}
+
+void Append(InlineVector<Tensor*>& tensors, TensorRef tensor) {
+  tensors.push_back(tensor.get());
+  tensor.release();
+}
+
+bool Overlap(const Storage& a, const Storage& b) {
+  return a.bytes && b.bytes && a.device == b.device && a.data < b.data + b.bytes &&
+         b.data < a.data + a.bytes;
+}
+
+bool OnInput(const Tensor* tensor) {
+  return tensor && tensor->data && tensor->storage()->lent &&
+         static_cast<Loan*>(tensor->storage())->input;
+}
+
+}  // namespace
+
+Invocation::~Invocation() {
+  ReleaseAll(results_);
+  ReleaseAll(slots_);
+  for (const Lent& lent : lent_) {
+    if (lent.home) lent.home->Release();
+    if (lent.loan) lent.loan->End();
+  }
+}
+
+void Invocation::AddTensor(const View& view) {
+  lent_.push_back({});
+  Lent& lent = lent_[lent_.size() - 1];
+  auto [tensor, loan] = Tensor::Borrow(view);
+  lent.loan = loan;
+  if (kernel_.inputs[inputs_.size()].written) {
+    lent.home = tensor->Slice(0, view.sizes, view.rank).release();
+  }
+  Append(slots_, std::move(tensor));
+}
+
+void Invocation::EndInput() {
+  const int size = static_cast<int>(slots_.size()) - next_input_;
+  inputs_.push_back(
+      {next_input_, size == 0 && kernel_.inputs[inputs_.size()].optional ? -1 : size});
+  next_input_ += size;
+}
+
+void Invocation::Run(const CustomopValue* attrs) {
+  CheckDevices();
+  if (kernel_.writes) SeparateWrites();
+  if (kernel_.takes_outputs) AddOutputSlots();
+  // What absent arguments point to.
+  slots_.push_back(nullptr);
+
+  InlineVector<CustomopValue> arguments(kernel_.params.size());
+  CustomopValue* argument = arguments.data();
+  for (Kernel::Param param : kernel_.params) *argument++ = Argument(param, attrs);
+  Call::Run(kernel_.function, arguments.data(), arguments.size());
+
+  if (kernel_.takes_outputs && results_.size() == 0) {
+    for (size_t i = lent_.size(); i + 1 < slots_.size(); ++i) {
+      Append(results_, TensorRef(std::exchange(slots_[i], nullptr)));
+    }
+  }
+  // A kernel may leave out its in-place outputs, and those that follow an absent input.
+  if (!MatchResults(false, true) && !MatchResults(true, true) && !MatchResults(false, false) &&
+      !MatchResults(true, false)) {
+    std::string names;
+    for (const Kernel::Output& output : kernel_.outputs) {
+      const int size = OutputSize(output);
+      names += (names.empty() ? "" : ", ") + output.name +
+               (output.list && size >= 0 ? " (a list of " + std::to_string(size) + ")" : "");
+    }
+    throw Failure(CUSTOMOP_ERROR_KERNEL, "the kernel returned " + std::to_string(results_.size()) +
+                                             " tensors, but the op declares " +
+                                             std::to_string(kernel_.outputs.size()) +
+                                             " outputs: {" + names + "}");
+  }
+  CheckResults();
+  if (kernel_.writes) CompleteWrites();
+  ReleaseAll(slots_);
+}
+
+void Invocation::MakeResultsExclusive() {
+  for (Tensor*& result : results_) {
+    if (result && !result->Exclusive()) Replace(result, result->Clone());
+  }
+}
+
+void Invocation::TakeTensor(TensorRef tensor) { Append(results_, std::move(tensor)); }
+
+void Invocation::CheckDevices() const {
+  for (size_t i = 0; i < lent_.size(); ++i) {
+    if (slots_[i]->device.type == CUSTOMOP_GPU && !kernel_.built_with_cuda) {
+      throw Failure(CUSTOMOP_ERROR_VALUE,
+                    "'" + InputName(i) + "' is on " + Spell(slots_[i]->device) +
+                        ", but the library was built without CUDA; add a .cu source, or move the "
+                        "tensor to the CPU");
+    }
+  }
+}
+
+// The kernel reads what the caller passed, even where it writes to the same memory.
+void Invocation::SeparateWrites() {
+  for (size_t i = 0; i < lent_.size(); ++i) {
+    if (!lent_[i].home) continue;
+    for (size_t other = 0; other < lent_.size(); ++other) {
+      if (other == i || !Overlap(*lent_[i].loan, *lent_[other].loan)) continue;
+      if (lent_[other].home) {
+        throw Failure(CUSTOMOP_ERROR_VALUE, "'" + InputName(i) + "' and '" + InputName(other) +
+                                                "' share memory, and the op writes to both; pass "
+                                                "separate arrays");
+      }
+      if (OnInput(slots_[other])) Replace(slots_[other], slots_[other]->Clone());
+    }
+  }
+}
+
+void Invocation::AddOutputSlots() {
+  const CustomopDevice device = lent_.size() ? slots_[0]->device : kCpu;
+  for (const Kernel::Output& output : kernel_.outputs) {
+    if (output.inplace) {
+      outputs_.push_back(inputs_[output.follows]);
+      continue;
+    }
+    const int size = OutputSize(output);
+    outputs_.push_back({static_cast<int>(slots_.size()), size});
+    if (size < 0) slots_.push_back(nullptr);
+    for (int i = 0; i < size; ++i) {
+      Append(slots_, Tensor::Create(nullptr, 0, CUSTOMOP_UNDEFINED, device));
+    }
+  }
+}
+
+CustomopValue Invocation::Argument(Kernel::Param param, const CustomopValue* attrs) const {
+  if (param.source == Kernel::Param::kAttr) return attrs[param.index];
+  const bool input = param.source == Kernel::Param::kInput;
+  const Range range = (input ? inputs_ : outputs_)[param.index];
+  const bool list = input ? kernel_.inputs[param.index].list : kernel_.outputs[param.index].list;
+  const uint32_t type = (input ? CUSTOMOP_TENSOR : CUSTOMOP_OUTPUT) | (list ? CUSTOMOP_LIST : 0);
+  return {type, range.size, range.size < 0 ? slots_.end() - 1 : slots_.data() + range.begin};
+}
+
+int Invocation::OutputSize(const Kernel::Output& output) const {
+  if (output.follows >= 0) return inputs_[output.follows].size;
+  return output.list ? kRemaining : 1;
+}
+
+// Tries one reading of the flat results. An absent output takes one place, if it is there at all.
+bool Invocation::MatchResults(bool with_inplace, bool with_absent) {
+  const auto places = [&](const Kernel::Output& output) {
+    const int size = OutputSize(output);
+    if (output.inplace && !with_inplace) return 0;
+    return size == -1 ? int{with_absent} : size;
+  };
+  int remaining = static_cast<int>(results_.size());
+  bool open = false;
+  for (const Kernel::Output& output : kernel_.outputs) {
+    const int count = places(output);
+    if (count == kRemaining) {
+      open = true;
+    } else {
+      remaining -= count;
+    }
+  }
+  if (open ? remaining < 0 : remaining != 0) return false;
+
+  outputs_.clear();
+  int position = 0;
+  for (const Kernel::Output& output : kernel_.outputs) {
+    const int count = places(output) == kRemaining ? remaining : places(output);
+    const bool absent = OutputSize(output) == -1;
+    if (absent && count) Replace(results_[position], nullptr);
+    outputs_.push_back({position, absent ? -1 : count});
+    position += count;
+  }
+  return true;
+}
+
+void Invocation::CheckResults() const {
+  for (size_t index = 0; index < kernel_.outputs.size(); ++index) {
+    const Kernel::Output& output = kernel_.outputs[index];
+    for (int i = 0; i < outputs_[index].size; ++i) {
+      Tensor*& result = results_[outputs_[index].begin + i];
+      if (result && result->data) continue;
+      if (!output.optional && !output.inplace) {
+        throw Failure(CUSTOMOP_ERROR_KERNEL,
+                      "the kernel never allocated output '" + output.name +
+                          "'; make it with empty() or mutable_data(), or declare it Optional");
+      }
+      Replace(result, nullptr);
+    }
+  }
+}
+
+// A kernel may put an in-place result in other memory, by returning it or by assigning to its
+// parameter. The caller's array gets those values all the same.
+void Invocation::CompleteWrites() {
+  for (size_t index = 0; index < kernel_.outputs.size(); ++index) {
+    const Kernel::Output& output = kernel_.outputs[index];
+    for (int i = 0; output.inplace && i < outputs_[index].size; ++i) {
+      TensorRef result = TakeResult(outputs_[index].begin + i);
+      if (result) Replace(slots_[inputs_[output.follows].begin + i], std::move(result));
+    }
+  }
+
+  bool moved = false;
+  for (size_t i = 0; i < lent_.size(); ++i) {
+    const Tensor* home = lent_[i].home;
+    if (!home) continue;
+    Tensor*& result = slots_[i];
+    if (!result || !result->data || !result->SameTypeAndShape(*home)) {
+      throw Failure(CUSTOMOP_ERROR_KERNEL, "the kernel turned in-place '" + InputName(i) +
+                                               "' from " + Spell(*home) + " into " +
+                                               (result ? Spell(*result) : "an undefined tensor") +
+                                               "; return that as a separate output");
+    }
+    if (result->data == home->data) continue;
+    moved = true;
+    if (OnInput(result)) Replace(result, result->Clone());
+  }
+  if (!moved) return;
+
+  // Whatever still shows an input's old values is copied before they are overwritten.
+  for (Tensor*& result : results_) {
+    if (OnInput(result)) Replace(result, result->Clone());
+  }
+  for (size_t i = 0; i < lent_.size(); ++i) {
+    Tensor* home = lent_[i].home;
+    if (home && home->data != slots_[i]->data) home->CopyFrom(*slots_[i], /*blocking=*/false);
+  }
+}
+
+const std::string& Invocation::InputName(int position) const {
+  size_t index = 0;
+  while (position >= inputs_[index].begin + std::max(inputs_[index].size, 0)) ++index;
+  return kernel_.inputs[index].name;
+}
+
+}  // namespace customop::runtime

@@ -1,0 +1,46 @@
+// What the runtime needs of an op's schema. Python works it out, and has checked it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "customop/abi.h"
+
+namespace customop::runtime {
+
+struct Kernel {
+  struct Input {
+    std::string name;
+    bool list;
+    bool optional;
+    bool written;
+  };
+
+  struct Output {
+    std::string name;
+    bool list;
+    bool optional;
+    bool inplace;
+    // The input whose length and absence this output shares, or -1.
+    int follows;
+  };
+
+  // Where one of the function's parameters comes from.
+  struct Param {
+    enum Source { kInput, kAttr, kOutput } source;
+    int index;
+  };
+
+  std::string name;
+  CustomopFunction function;
+  bool built_with_cuda;
+  std::vector<Input> inputs;
+  std::vector<uint32_t> attr_types;
+  std::vector<Output> outputs;
+  std::vector<Param> params;
+  // Whether any input is written, and whether any parameter is an output.
+  bool writes;
+  bool takes_outputs;
+};
+
+}  // namespace customop::runtime

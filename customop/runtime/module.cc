@@ -1,0 +1,19 @@
+#define CUSTOMOP_IMPORTS_NUMPY
+#include "bindings.h"
+#include "numpy_family.h"
+
+PYBIND11_MODULE(native, module) {
+  using namespace customop::runtime;
+  py::register_local_exception_translator([](std::exception_ptr error) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const PythonError&) {
+      // Python's error is already set.
+    }
+  });
+  if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();
+  NumpyFamily::Initialize();
+  BindLibraries(module);
+  BindKernels(module);
+  BindExchange(module);
+}

@@ -1,0 +1,122 @@
+#include "numpy_family.h"
+
+#include <algorithm>
+#include <string_view>
+
+#include "failure.h"
+
+namespace customop::runtime {
+namespace {
+
+static_assert(sizeof(npy_intp) == sizeof(int64_t), "only 64-bit platforms are supported");
+
+constexpr int32_t kExtensionDtypes[] = {CUSTOMOP_BFLOAT16, CUSTOMOP_FLOAT8_E4M3FN,
+                                        CUSTOMOP_FLOAT8_E5M2};
+
+// The `base` of an output array.
+struct Memory {
+  PyObject_HEAD Storage* storage;
+};
+
+void DestroyMemory(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  reinterpret_cast<Memory*>(self)->storage->Release();
+  PyObject_Free(self);
+  Py_DECREF(type);
+}
+
+// NumPy asks for this before it lets `flags.writeable` be set again.
+int GetBuffer(PyObject* self, Py_buffer* buffer, int flags) {
+  const Storage& storage = *reinterpret_cast<Memory*>(self)->storage;
+  return PyBuffer_FillInfo(buffer, self, storage.data, storage.bytes, /*readonly=*/0, flags);
+}
+
+Owned MakeMemoryType() {
+  PyType_Slot slots[] = {{Py_tp_dealloc, reinterpret_cast<void*>(DestroyMemory)},
+                         {Py_bf_getbuffer, reinterpret_cast<void*>(GetBuffer)},
+                         {0, nullptr}};
+  PyType_Spec spec = {"customop.runtime.native.Memory", sizeof(Memory), 0,
+                      Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+  return Own(PyType_FromSpec(&spec));
+}
+
+}  // namespace
+
+void NumpyFamily::Initialize() {
+  instance_ = new NumpyFamily;
+  instance_->memory_type_ = reinterpret_cast<PyTypeObject*>(MakeMemoryType().release());
+  for (int32_t dtype = 0; dtype < CUSTOMOP_NUM_DTYPES; ++dtype) {
+    const bool extension = std::count(kExtensionDtypes, std::end(kExtensionDtypes), dtype);
+    if (extension || !VisitNumeric(dtype, [](auto) {})) continue;
+    // Several type numbers may mean one dtype, as long and long long do.
+    const int own = instance_->Descr(dtype)->type_num;
+    for (int number = 0; number < NPY_NTYPES_LEGACY; ++number) {
+      if (PyTypeNum_ISNUMBER(number) && PyArray_EquivTypenums(number, own)) {
+        instance_->builtin_dtypes_[number] = static_cast<int8_t>(dtype);
+      }
+    }
+  }
+  AdmitType(&PyArray_Type, instance_);
+}
+
+bool NumpyFamily::Borrow(PyObject* object, bool written, View& view) {
+  if (!PyArray_CheckExact(object)) return false;
+  auto* array = reinterpret_cast<PyArrayObject*>(object);
+  const int needed = NPY_ARRAY_CARRAY_RO | (written ? NPY_ARRAY_WRITEABLE : 0);
+  if (!PyArray_CHKFLAGS(array, needed) || !PyArray_ISNOTSWAPPED(array)) return false;
+  view = {PyArray_DATA(array), reinterpret_cast<const int64_t*>(PyArray_DIMS(array)),
+          PyArray_NDIM(array), DtypeOf(PyArray_DESCR(array)), kCpu};
+  return view.dtype != CUSTOMOP_UNDEFINED;
+}
+
+Owned NumpyFamily::Wrap(TensorRef tensor) {
+  if (tensor->device.type == CUSTOMOP_GPU) {
+    throw Failure(CUSTOMOP_ERROR_TYPE, "NumPy cannot hold an output on " + Spell(tensor->device));
+  }
+  Memory* memory = PyObject_New(Memory, memory_type_);
+  if (!memory) throw PythonError();
+  const View view{tensor->data, tensor->shape.sizes, tensor->shape.rank, tensor->dtype, kCpu};
+  memory->storage = tensor->TakeStorage().release();
+  return MakeArray(view, nullptr, /*writable=*/true, Owned(reinterpret_cast<PyObject*>(memory)));
+}
+
+Owned NumpyFamily::MakeArray(const View& view, const int64_t* strides, bool writable, Owned owner) {
+  PyArray_Descr* descr = Descr(view.dtype);
+  Py_INCREF(descr);
+  Owned array = Own(PyArray_NewFromDescr(&PyArray_Type, descr, static_cast<int>(view.rank),
+                                         reinterpret_cast<const npy_intp*>(view.sizes),
+                                         reinterpret_cast<const npy_intp*>(strides), view.data,
+                                         writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.get()), owner.release()) < 0) {
+    throw PythonError();
+  }
+  return array;
+}
+
+PyArray_Descr* NumpyFamily::Descr(int32_t dtype) {
+  PyArray_Descr*& descr = descrs_[dtype];
+  if (descr) return descr;
+  if (std::count(kExtensionDtypes, std::end(kExtensionDtypes), dtype)) {
+    Own(PyImport_ImportModule("ml_dtypes"));
+  }
+  const Owned name = Own(PyUnicode_FromString(DataTypeName(DataType(dtype))));
+  if (!PyArray_DescrConverter(name.get(), &descr)) throw PythonError();
+  return descr;
+}
+
+int32_t NumpyFamily::DtypeOf(const PyArray_Descr* descr) {
+  if (descr->type_num >= 0 && descr->type_num < NPY_NTYPES_LEGACY) {
+    return builtin_dtypes_[descr->type_num];
+  }
+  constexpr std::string_view kPrefix = "ml_dtypes.";
+  const std::string_view name = descr->typeobj->tp_name;
+  for (int32_t dtype : kExtensionDtypes) {
+    if (name.substr(0, kPrefix.size()) == kPrefix &&
+        name.substr(kPrefix.size()) == DataTypeName(DataType(dtype))) {
+      return dtype;
+    }
+  }
+  return CUSTOMOP_UNDEFINED;
+}
+
+}  // namespace customop::runtime

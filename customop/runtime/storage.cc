@@ -1,0 +1,64 @@
+#include "storage.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+
+#include "failure.h"
+
+namespace customop::runtime {
+namespace {
+
+constexpr uintptr_t kAlignment = 64;
+
+thread_local Caller* current_caller = nullptr;
+
+uintptr_t RoundUp(uintptr_t address, uintptr_t step) { return (address + step - 1) & ~(step - 1); }
+
+// Fresh memory costs a fault per page, which is most of a simple kernel's time on a large array.
+void PreferHugePages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHugePage = 2 << 20;
+  if (bytes < 2 * kHugePage) return;
+  const auto first = reinterpret_cast<uintptr_t>(block);
+  const uintptr_t start = RoundUp(first, kHugePage);
+  madvise(reinterpret_cast<void*>(start), first + bytes - start, MADV_HUGEPAGE);
+#endif
+}
+
+// The header and the elements share one block.
+class HeapStorage final : public Storage {
+ public:
+  explicit HeapStorage(size_t bytes)
+      : Storage(reinterpret_cast<void*>(RoundUp(reinterpret_cast<uintptr_t>(this + 1), kAlignment)),
+                bytes, kCpu) {}
+
+ private:
+  void Destroy() override { std::free(this); }
+};
+
+}  // namespace
+
+StorageRef AllocateOwn(size_t bytes, CustomopDevice device) {
+  if (device.type != CUSTOMOP_CPU) {
+    throw Failure(CUSTOMOP_ERROR_KERNEL, "cannot allocate a tensor on " + Spell(device));
+  }
+  const size_t total = sizeof(HeapStorage) + kAlignment + bytes;
+  void* block = std::malloc(total);
+  if (!block)
+    throw Failure(CUSTOMOP_ERROR_MEMORY, "cannot allocate " + std::to_string(bytes) + " bytes");
+  PreferHugePages(block, total);
+  return StorageRef(new (block) HeapStorage(bytes));
+}
+
+Caller& Caller::Current() {
+  // Never destroyed: a library's static destructors may still make tensors.
+  static Caller* const plain = new Caller;
+  return current_caller ? *current_caller : *plain;
+}
+
+Caller::Scope::Scope(Caller* caller) : current_(&current_caller), previous_(*current_) {
+  *current_ = caller;
+}
+
+}  // namespace customop::runtime

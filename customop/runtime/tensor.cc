@@ -1,0 +1,213 @@
+#include "tensor.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "failure.h"
+
+namespace customop::runtime {
+namespace {
+
+// Leaves room for the widest dtype, so that a count of bytes cannot overflow either.
+constexpr int64_t kMostElements = INT64_MAX / 32;
+
+// Where an empty array points when its owner gave it no address.
+alignas(64) char no_elements[1];
+
+[[noreturn]] void RefuseShape(const int64_t* sizes, int64_t rank, const char* why) {
+  throw Failure(CUSTOMOP_ERROR_VALUE, "the shape " + Spell(sizes, rank) + why);
+}
+
+void RequireCpu(CustomopDevice device) {
+  if (device.type == CUSTOMOP_GPU) {
+    throw Failure(CUSTOMOP_ERROR_UNIMPLEMENTED, "cannot reach memory on " + Spell(device));
+  }
+}
+
+}  // namespace
+
+void CopyBytes(void* target, CustomopDevice target_device, const void* source,
+               CustomopDevice source_device, size_t bytes, bool blocking) {
+  RequireCpu(target_device);
+  RequireCpu(source_device);
+  std::memmove(target, source, bytes);
+}
+
+Tensor::Tensor(const int64_t* sizes, int64_t rank, int32_t dtype, CustomopDevice device) {
+  this->data = nullptr;
+  this->dtype = dtype;
+  this->device = device;
+  SetShape(sizes, rank);
+}
+
+TensorRef Tensor::Create(const int64_t* sizes, int64_t rank, int32_t dtype, CustomopDevice device) {
+  TensorRef tensor(new Tensor(sizes, rank, CUSTOMOP_UNDEFINED, device));
+  if (dtype != CUSTOMOP_UNDEFINED) tensor->Allocate(dtype, device);
+  return tensor;
+}
+
+std::pair<TensorRef, Loan*> Tensor::Borrow(const View& view) {
+  TensorRef tensor(new Tensor(view.sizes, view.rank, view.dtype, view.device));
+  tensor->data = view.data ? view.data : no_elements;
+  Loan* loan = new Loan(tensor->data, tensor->bytes(), view.device, /*input=*/true);
+  loan->first_ = tensor.get();
+  tensor->storage_.reset(loan);
+  return {std::move(tensor), loan};
+}
+
+bool Tensor::SameTypeAndShape(const CustomopTensor& other) const {
+  return dtype == other.dtype &&
+         std::equal(shape.sizes, shape.sizes + shape.rank, other.shape.sizes,
+                    other.shape.sizes + other.shape.rank);
+}
+
+TensorRef Tensor::Slice(int64_t offset, const int64_t* sizes, int64_t rank) const {
+  RequireAllocated();
+  TensorRef view(new Tensor(sizes, rank, dtype, device));
+  if (offset < 0 || offset > numel - view->numel) {
+    throw Failure(CUSTOMOP_ERROR_INDEX, "a view of " + Spell(*view) + " from element " +
+                                            std::to_string(offset) + " is outside " + Spell(*this));
+  }
+  view->Attach(Share(storage()), static_cast<char*>(data) + offset * ItemSize(dtype));
+  return view;
+}
+
+void Tensor::Reshape(const int64_t* sizes, int64_t rank) {
+  SetShape(sizes, rank);
+  if (data && numel > Capacity()) Detach();
+}
+
+void Tensor::Allocate(int32_t new_dtype, CustomopDevice new_device) {
+  if (data && new_dtype == dtype && new_device == device) return;
+  if (new_dtype <= CUSTOMOP_UNDEFINED || new_dtype >= CUSTOMOP_NUM_DTYPES ||
+      new_dtype == CUSTOMOP_PSTRING) {
+    throw Failure(CUSTOMOP_ERROR_VALUE, "cannot allocate dtype code " + std::to_string(new_dtype));
+  }
+  if (data && storage_->lent && static_cast<Loan&>(*storage_).input) {
+    throw Failure(CUSTOMOP_ERROR_VALUE, std::string("the kernel asked for ") +
+                                            DataTypeName(DataType(new_dtype)) + " data on " +
+                                            Spell(new_device) + ", but the input is " +
+                                            Spell(*this) + " on " + Spell(device));
+  }
+  StorageRef storage =
+      Caller::Current().Allocate(numel * ItemSize(new_dtype), new_dtype, new_device);
+  Detach();
+  dtype = new_dtype;
+  device = storage->device;
+  char* first = storage->data;
+  Attach(std::move(storage), first);
+}
+
+void Tensor::CopyFrom(const Tensor& source, bool blocking) {
+  RequireAllocated();
+  source.RequireAllocated();
+  if (numel != source.numel) {
+    throw Failure(CUSTOMOP_ERROR_VALUE, "cannot copy " + Spell(source) + " into " + Spell(*this));
+  }
+  if (dtype == source.dtype) {
+    return CopyBytes(data, device, source.data, source.device, bytes(), blocking);
+  }
+  RequireCpu(device);
+  RequireCpu(source.device);
+  ConvertElements(data, dtype, source.data, source.dtype, numel);
+}
+
+void Tensor::Fill(const CustomopValue& value) {
+  RequireAllocated();
+  complex128 element;
+  ConvertElements(&element, dtype, value.data, value.type, 1);
+  RequireCpu(device);
+  FillElements(data, dtype, &element, numel);
+}
+
+TensorRef Tensor::Clone() const {
+  TensorRef copy = Create(shape.sizes, shape.rank, dtype, device);
+  copy->CopyFrom(*this, /*blocking=*/false);
+  return copy;
+}
+
+void Tensor::SetShape(const int64_t* sizes, int64_t rank) {
+  if (rank < 0 || rank > CUSTOMOP_MAX_RANK) {
+    throw Failure(CUSTOMOP_ERROR_VALUE, "a shape has " + std::to_string(rank) +
+                                            " axes; the limit is " +
+                                            std::to_string(CUSTOMOP_MAX_RANK));
+  }
+  // An empty tensor's other sizes count too: its strides must not overflow.
+  int64_t extent = 1;
+  bool empty = false;
+  for (int64_t axis = 0; axis < rank; ++axis) {
+    if (sizes[axis] < 0) RefuseShape(sizes, rank, " has a negative size");
+    empty |= sizes[axis] == 0;
+    if (__builtin_mul_overflow(extent, std::max<int64_t>(sizes[axis], 1), &extent) ||
+        extent > kMostElements) {
+      RefuseShape(sizes, rank, " is too large: its size overflows");
+    }
+  }
+  numel = empty ? 0 : extent;
+  shape.rank = rank;
+  if (rank == 1) {
+    shape.sizes[0] = sizes[0];
+  } else if (rank > 1) {
+    std::memmove(shape.sizes, sizes, rank * sizeof *sizes);
+  }
+}
+
+void Tensor::Attach(StorageRef storage, void* first) {
+  data = first;
+  storage_ = std::move(storage);
+  if (storage_->lent) static_cast<Loan&>(*storage_).Link(this);
+}
+
+void Tensor::Detach() {
+  if (storage_ && storage_->lent) static_cast<Loan&>(*storage_).Unlink(this);
+  storage_.reset();
+  data = nullptr;
+}
+
+void Tensor::RequireAllocated() const {
+  if (!data) throw Failure(CUSTOMOP_ERROR_VALUE, "a tensor was used before mutable_data()");
+}
+
+int64_t Tensor::Capacity() const {
+  return (storage_->data + storage_->bytes - static_cast<char*>(data)) / ItemSize(dtype);
+}
+
+void Loan::End() noexcept {
+  if (!Unique()) MoveTensors();
+  Release();
+}
+
+void Loan::Link(Tensor* tensor) {
+  Lock();
+  tensor->previous_ = nullptr;
+  tensor->next_ = first_;
+  if (first_) first_->previous_ = tensor;
+  first_ = tensor;
+  Unlock();
+}
+
+void Loan::Unlink(Tensor* tensor) {
+  Lock();
+  (tensor->previous_ ? tensor->previous_->next_ : first_) = tensor->next_;
+  if (tensor->next_) tensor->next_->previous_ = tensor->previous_;
+  Unlock();
+}
+
+void Loan::MoveTensors() noexcept {
+  StorageRef copy;
+  try {
+    copy = AllocateOwn(bytes, device);
+    CopyBytes(copy->data, device, data, device, bytes, /*blocking=*/false);
+  } catch (const std::exception&) {
+    copy.reset();
+  }
+  Lock();
+  for (Tensor* tensor = std::exchange(first_, nullptr); tensor; tensor = tensor->next_) {
+    tensor->data = copy ? copy->data + (static_cast<char*>(tensor->data) - data) : nullptr;
+    tensor->storage_ = copy ? Share(copy.get()) : nullptr;
+  }
+  Unlock();
+}
+
+}  // namespace customop::runtime
