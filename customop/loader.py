@@ -1,5 +1,6 @@
 """From sources to a module of ops."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
@@ -18,6 +19,11 @@ from customop.builder.spec import (
 from customop.errors import LibraryError
 from customop.ops.library import open_library
 from customop.runtime.native import cpu_level
+
+_OLDER_RUNTIME = (
+    "This process has loaded a libstdc++ older than the compiler's, as conda environments often "
+    "do. Update it (conda install libstdcxx-ng), or pass extra_ldflags=['-static-libstdc++']."
+)
 
 
 def load(
@@ -83,7 +89,7 @@ def load_inline(
 def load_library(path: StrPath) -> ModuleType:
     """The ops of a library that is already built, such as another module's `__file__`."""
     library = Path(absolute(path))
-    return open_library(library, library.name.partition(".")[0].partition("-")[0])
+    return open_library(library, re.sub(r"(-[0-9a-f]{32})?(\..*)?$", "", library.name))
 
 
 def get_build_directory() -> str:
@@ -117,7 +123,9 @@ def _load(
         library = Path(library_for(spec, cache, verbose))
         try:
             return open_library(library, name)
-        except (LibraryError, OSError):
+        except LibraryError as error:
+            if re.search(r"version `(GLIBCXX|CXXABI)_", str(error)):
+                raise LibraryError(f"{error}. {_OLDER_RUNTIME}", path=str(library)) from None
             # Unless it was pruned just now, the failure is real.
             if library.exists():
                 raise

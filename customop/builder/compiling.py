@@ -20,10 +20,10 @@ from customop.builder.dependencies import (
     parse_depfile,
     parse_probe,
 )
-from customop.builder.facts import CONTENT, PROGRAM, Facts
+from customop.builder.facts import CONTENT, PROGRAM, Fact, Facts
 from customop.builder.precompiled import opening_includes
 from customop.builder.spec import INLINE_HEADER, Source, with_folders
-from customop.builder.toolchain import INCLUDE_VARIABLES
+from customop.builder.toolchain import INCLUDE_VARIABLES, programs_behind
 from customop.builder.watch import FileChanged
 from customop.builder.workspace import Outcome, Step
 
@@ -121,7 +121,8 @@ class Compiler:
         return self._keep_objects(units, prefixes, outcomes)
 
     def _opening(self, source: Source) -> str | None:
-        if self._commands.links:
+        # A link has the same name in every project, wherever it leads.
+        if not self._commands.links.keys().isdisjoint(self._commands.compiler("c++")):
             return None
         return opening_includes(source, (*self._commands.toolchain.cxx[1:], *self._spec.cxx_flags))
 
@@ -179,7 +180,7 @@ class Compiler:
             if outcome and outcome.succeeded and (search := self._search("c++", outcomes)):
                 facts, _ = survey.headers(list(self._read(prefix.stem)), "", search)
                 facts |= self._programs(search)
-                if not self._attempt.watch.disturbed(facts, set()):
+                if not any(self._attempt.watch.disturbed(facts)):
                     built = str(self._folder / f"{prefix.stem}.gch")
                     record = Record(prefix.request, {}, facts)
                     entry = publish(built, prefix.slot, "prefix.gch", record)
@@ -198,9 +199,9 @@ class Compiler:
                 if search := self._search(unit.source.language, outcomes):
                     surveyed.append(self._survey(survey, unit, prefixes.get(unit.stem), search))
         records = {}
-        calm: set[str] = set()
-        for unit, facts, record in surveyed:
-            if not attempt.watch.disturbed(facts, calm):
+        verdicts = attempt.watch.disturbed(*(facts for _, facts, _ in surveyed))
+        for (unit, _, record), disturbed in zip(surveyed, verdicts, strict=True):
+            if not disturbed:
                 spare = shutil.copyfile(self._folder / f"{unit.stem}.o", self._folder / "spare.o")
                 publish(str(spare), unit.slot, "object.o", record)
                 records[unit.stem] = record
@@ -219,7 +220,10 @@ class Compiler:
         self, survey: Survey, unit: Unit, prefix: Prefix | None, search: SearchPath
     ) -> tuple[Unit, Facts, Record]:
         source, flags = unit.source, self._spec.flags_for(unit.source)
-        read = [*self._read(unit.stem), *([] if source.text is not None else [source.path])]
+        # Clang lists a backslash as a slash.
+        listed = self._commands.real_path(self._commands.path_of(source).replace("\\", "/"))
+        read = [path for path in self._read(unit.stem) if path != listed]
+        read += [source.path] if source.text is None else []
         if prefix and prefix.entry:
             kept = prefix.entry.record.system
             read += [path for path, fact in kept.items() if fact.kind == CONTENT]
@@ -231,7 +235,9 @@ class Compiler:
         pinned = pinned or any(folder in word for word in fixed for folder in self._spec.folders)
         project, system = survey.divide(facts, search, pinned)
         programs = self._programs(search)
-        return unit, facts | programs, Record(unit.request, project, system | programs)
+        compiler = programs_behind(self._commands.toolchain.compiler[0])
+        watched = facts | programs | dict.fromkeys(compiler, Fact(PROGRAM))
+        return unit, watched, Record(unit.request, project, system | programs)
 
     def _read(self, stem: str) -> Iterator[str]:
         """The files in a depfile, apart from the private folder's own."""

@@ -14,6 +14,7 @@ from pathlib import Path
 from customop.builder.facts import ABSENT, CONTENT, FILE, FOLDER, Disk, Fact, Facts, presence
 from customop.builder.spec import BuildSpec, is_within, rebase
 from customop.builder.toolchain import programs_behind
+from customop.builder.watch import FileChanged
 
 _MENTION = re.compile(
     rb"""(?:\#[ \t]*(?:include(?:_next)?|import|embed)\b | __has_include(?:_next)?[ \t]*\()
@@ -106,7 +107,9 @@ class Survey:
         Also whether any of them names a header by an absolute path, which does not move.
         """
         facts = {path: self._observe(path) for path in read}
-        digests = {fact.digest for fact in facts.values()}
+        if gone := [path for path, fact in facts.items() if fact.kind == ABSENT]:
+            raise FileChanged(gone[0])
+        digests = {fact.digest for fact in facts.values() if fact.digest}
         names = {
             path[len(folder.rstrip("/")) + 1 :]
             for folder in _also_resolved(search.folders)

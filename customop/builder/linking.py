@@ -162,7 +162,8 @@ def _library_facts(attempt: Attempt, traced: list[str]) -> tuple[Facts, Facts]:
     """What the linker read, and the places where a library of the same name would come first."""
     spec, disk = attempt.lookup.spec, attempt.lookup.disk
     flags = spec.link_flags
-    facts = {path: disk.observe(path) for path in (*traced, *files_named_in(flags))}
+    given = [word for word, folder in with_folders(flags) if folder and folder != word]
+    facts = {path: disk.observe(path) for path in (*traced, *given, *files_named_in(flags))}
     own = [folder for _, folder in with_folders(flags) if folder]
     own += attempt.commands.toolchain.folders_in("LIBRARY_PATH")
     others = [*map(os.path.dirname, facts), "/usr/local/lib"]
@@ -171,7 +172,7 @@ def _library_facts(attempt: Attempt, traced: list[str]) -> tuple[Facts, Facts]:
         for file in [name[1:]] if name.startswith(":") else [f"lib{name}.so", f"lib{name}.a"]:
             for folder in dict.fromkeys(own + others):
                 facts.setdefault(path := os.path.join(folder, file), presence(path))
-    if attempt.watch.disturbed(facts, set()):
+    if any(attempt.watch.disturbed(facts)):
         raise FileChanged(attempt.watch.suspects[0])
     system = tuple(dict.fromkeys(folder for folder in others if folder not in own))
     search = SearchPath((*own, *system), system, ())

@@ -22,6 +22,8 @@ LANGUAGES = {
 }
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh")
 FOLDER_FLAGS = ("-I", "-L", "-isystem", "-iquote", "-idirafter")
+# The word after one of these is for another program, and is left as it is.
+PASSING_FLAGS = ("-Xclang", "-Xcompiler", "-Xlinker", "-Xpreprocessor", "--compiler-options")
 LONGEST_NAME = 128
 # AVX-512 would tie a build to few machines, for little gain.
 HIGHEST_CPU_LEVEL = 3
@@ -92,12 +94,10 @@ def with_folders(words: Iterable[str]) -> Iterator[tuple[str, str | None]]:
     """Each word of a spec's flags, with the folder that it names, or that its file is in."""
     previous = ""
     for word in words:
-        if previous in FOLDER_FLAGS:
-            yield word, word
-        elif os.path.isabs(word) and not previous.startswith("-X"):
-            yield word, os.path.dirname(word)
-        else:
+        if not os.path.isabs(word) or previous in PASSING_FLAGS:
             yield word, None
+        else:
+            yield word, word if previous in FOLDER_FLAGS else os.path.dirname(word)
         previous = word
 
 
@@ -212,7 +212,9 @@ def _flags(given: Paths) -> Iterator[str]:
     words = iter([_one_line("flag", word) for word in _words("flag", given) if word])
     for word in words:
         flag = next((flag for flag in FOLDER_FLAGS if word.startswith(flag)), None)
-        if flag:
+        if word in PASSING_FLAGS:
+            yield from (word, next(words, ""))
+        elif flag:
             folder = word.removeprefix(flag).removeprefix("=") or next(words, None)
             if folder is None:
                 raise ValueError(f"the flag {flag} needs a folder after it")

@@ -4,6 +4,7 @@ A file is hashed after the compiler has read it. That digest describes what was 
 the file has stood still since before the compiler started.
 """
 
+import functools
 import os
 import stat
 import time
@@ -41,17 +42,21 @@ class Watch:
         """After this, a write is dated later than anything written before the watch began."""
         time.sleep(max(0, min(TICK_NS, self._start + TICK_NS - time.time_ns())) / SECOND_NS)
 
-    def disturbed(self, facts: Facts, calm: set[str]) -> bool:
-        """Whether any of these files has moved. `calm` remembers the paths that have not."""
-        found = len(self.suspects)
-        for path, fact in facts.items():
-            while fact.kind != ABSENT and path not in calm and path != "/":
-                if self._moved(path):
-                    self.suspects.append(path)
-                else:
-                    calm.add(path)
-                path = os.path.dirname(path) or "/"
-        return len(self.suspects) > found
+    def disturbed(self, *groups: Facts) -> list[bool]:
+        """For each group, whether one of its files, or a folder above one, has moved."""
+
+        @functools.cache
+        def moved(path: str) -> bool:
+            if here := self._moved(path):
+                self.suspects.append(path)
+            above = os.path.dirname(path)
+            return (above != path and moved(above)) or here
+
+        # No short cut: the next attempt must know of every suspect.
+        return [
+            sum(moved(path) for path, fact in facts.items() if fact.kind != ABSENT) > 0
+            for facts in groups
+        ]
 
     def _moved(self, path: str) -> bool:
         if path in self._before:

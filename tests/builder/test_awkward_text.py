@@ -39,6 +39,13 @@ def test_a_flag_is_one_word_whatever_is_in_it(project):
     assert project.value(cxx_flags=[f'-DTEXT="{text}"']) == len(text.encode())
 
 
+def test_a_flag_for_another_program_is_passed_as_it_is(project):
+    folder = project.write("inc/v.h", "#define V 1\n").parent
+    project.source("V", "#include <v.h>")
+    flags = {"cxx_flags": ["-Xpreprocessor", f"-I{folder}"], "link_flags": ["-Xlinker", "-L/"]}
+    assert project.value(**flags) == 1
+
+
 def test_flags_may_be_one_string(project):
     project.source("A + B")
     assert project.value(cxx_flags="-DA=1 '-DB=(2 + 3)'") == 6

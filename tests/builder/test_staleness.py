@@ -241,6 +241,24 @@ def test_an_edit_after_the_compiler_has_read_the_file_is_seen(project, edit):
         assert value.result() == 2
 
 
+def test_a_header_deleted_after_it_was_read_is_seen(project):
+    project.source("V", '#include "v.h"')
+    project.write("inc/v.h", "#define V 2\n")
+    project.wrap("g++", after=f"rm -f {project.write('v.h', '#define V 1')}")
+    assert project.value(include_paths=project.folder / "inc") == 2
+
+
+def test_a_folder_swapped_during_the_build_spoils_every_file_that_read_it(project):
+    project.source("V + other()", "#include <v.h>\nint other(void);")
+    project.write("other.c", "#include <v.h>\nint other(void) { return 10 * V; }")
+    project.write("inc/v.h", "#define V 1\n")
+    project.write("other/v.h", "#define V 2\n")
+    project.setenv("MAX_JOBS", "1")
+    swap = "[ -e first ] && [ -e other ] && mv inc old && mv other inc; touch first"
+    project.wrap("g++", after=f"cd {project.folder}; {swap}")
+    assert project.value("op.c", "other.c", include_paths=project.folder / "inc") == 22
+
+
 def test_an_edit_that_is_undone_during_the_build_is_not_kept(project):
     project.source("V", '#include "v.h"')
     header = project.write("v.h", "#define V 1\n")
