@@ -1,0 +1,5 @@
+import sys
+
+from customop.cli import main
+
+sys.exit(main())
