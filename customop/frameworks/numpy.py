@@ -65,9 +65,10 @@ class Numpy(Adapter, Arrays):
         return array
 
     def dense_copy(self, array: Any) -> Any:
-        if array.dtype.isnative:
-            return array.copy()
-        return array.astype(array.dtype.newbyteorder(), order="C")
+        copy = native.dense_copy(array)
+        if copy is None:
+            raise TypeError(f"has the unsupported dtype {array.dtype}")
+        return copy
 
     def write_back(self, array: Any, copy: Any) -> None:
         array[...] = copy

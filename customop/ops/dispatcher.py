@@ -106,8 +106,16 @@ def dispatch(operator: Operator, arguments: tuple[Any, ...]) -> Any:
     schema = operator.schema
     count = len(schema.inputs)
     inputs = list(arguments[:count])
-    adapter = route(schema, inputs)
-    attrs = native.canonical(schema.attr_codes, arguments[count:])
+    types = tuple(map(type, inputs))
+    adapter = operator.direct_routes.get(types)
+    direct = adapter is not None
+    if adapter is None:
+        adapter = route(schema, inputs)
+        if not any(port.is_list for port in schema.inputs) and not any(map(NUMPY.owns, inputs)):
+            operator.direct_routes[types] = adapter
+    attrs = native.canonical(schema.attr_codes, arguments[count:]) if schema.attrs else ()
     if attrs is None:
         attrs = convert_attrs(schema, arguments[count:])
+    if direct:
+        return present(adapter.call(inputs, operator, attrs))
     return present(staged(schema, NUMPY, inputs, adapter.call, operator, attrs))

@@ -97,6 +97,11 @@ class Operator:
         raise NotImplementedError(f"{name}(): {which} is needed, but the op has none; {fix}")
 
     @cached_property
+    def direct_routes(self) -> dict[tuple[type, ...], Any]:
+        """The dispatcher's memo: the adapter for input types that need no checks or staging."""
+        return {}
+
+    @cached_property
     def _plans(self) -> dict[tuple[Nesting, Nesting], "Plan"]:
         return {}
 

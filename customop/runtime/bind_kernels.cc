@@ -30,6 +30,12 @@ Kernel MakeKernel(std::string name, const CustomopFunction& function, bool built
     kernel.params.push_back({static_cast<Kernel::Param::Source>(source), index});
     kernel.takes_outputs |= source == Kernel::Param::kOutput;
   }
+  kernel.simple =
+      !kernel.writes && !kernel.takes_outputs &&
+      std::none_of(kernel.outputs.begin(), kernel.outputs.end(), [&](const auto& output) {
+        return output.list || output.optional ||
+               (output.follows >= 0 && kernel.inputs[output.follows].optional);
+      });
   return kernel;
 }
 
@@ -90,6 +96,10 @@ void BindKernels(py::module_& module) {
   });
   module.def("keep_vectorcall", [](const py::type& subclass) { KeepVectorcall(AsType(subclass)); });
 
+  module.def("dense_copy", [](py::handle array) -> py::object {
+    Owned copy = PyArray_Check(array.ptr()) ? NumpyFamily::Get().DenseCopy(array.ptr()) : nullptr;
+    return copy ? Stolen(std::move(copy)) : py::none();
+  });
   module.def("canonical", &Canonical);
   module.def("array_from_capsule",
              [](py::handle capsule) { return Stolen(ArrayFromCapsule(capsule.ptr())); });

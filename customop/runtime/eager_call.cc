@@ -19,20 +19,27 @@ class EagerCall {
 
   bool Read(PyObject* const* inputs, PyObject* const* attrs) {
     inputs_ = inputs;
-    for (const Kernel::Input& input : kernel_.inputs) {
-      if (!ReadInput(input, *inputs++)) return false;
-      invocation_.EndInput();
-    }
     size_t index = 0;
     for (uint32_t type : kernel_.attr_types) {
       if (!attrs_.Read(index, type, attrs[index])) return false;
       ++index;
     }
+    for (const Kernel::Input& input : kernel_.inputs) {
+      if (!ReadInput(input, *inputs++)) return false;
+      invocation_.EndInput();
+    }
     return true;
   }
 
   void Run() {
-    if (!kernel_.writes) return RunKernel();
+    if (kernel_.writes) {
+      RunAndMarkWrites();
+    } else {
+      RunKernel();
+    }
+  }
+
+  CUSTOMOP_OFF_PATH void RunAndMarkWrites() {
     std::exception_ptr error;
     try {
       RunKernel();
@@ -55,14 +62,17 @@ class EagerCall {
     return List(range.size, [&](size_t i) { return Result(range.begin + i); });
   }
 
-  Owned Outputs() {
+  CUSTOMOP_OFF_PATH Owned Outputs() {
     return List(kernel_.outputs.size(), [&](size_t i) { return Output(i); });
   }
 
  private:
   bool ReadInput(const Kernel::Input& input, PyObject* object) {
     if (object == Py_None) return input.optional;
-    if (!input.list) return ReadArray(input, object);
+    return input.list ? ReadList(input, object) : ReadArray(input, object);
+  }
+
+  CUSTOMOP_OFF_PATH bool ReadList(const Kernel::Input& input, PyObject* object) {
     if (!PyList_CheckExact(object) && !PyTuple_CheckExact(object)) return false;
     for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(object); ++i) {
       // Another thread may empty the list during the call.
@@ -77,7 +87,9 @@ class EagerCall {
   bool ReadArray(const Kernel::Input& input, PyObject* array) {
     View view;
     if (PyArray_CheckExact(array)) {
-      if (!NumpyFamily::Get().Borrow(array, input.written, view)) return false;
+      if (!NumpyFamily::Get().Borrow(array, input.written, view)) {
+        return !input.written && ReadCopy(input, array);
+      }
     } else {
       if (choosing_ && !Choose(array)) return false;
       if (!family_->Borrow(array, input.written, view)) return false;
@@ -85,6 +97,14 @@ class EagerCall {
     }
     invocation_.AddTensor(view);
     return true;
+  }
+
+  // An array that is only read needs nothing of the dispatcher but this.
+  CUSTOMOP_OFF_PATH bool ReadCopy(const Kernel::Input& input, PyObject* array) {
+    Owned copy = NumpyFamily::Get().DenseCopy(array);
+    if (!copy) return false;
+    held_.push_back(copy.get());
+    return ReadArray(input, copy.release());
   }
 
   bool Choose(PyObject* array) {
@@ -134,7 +154,8 @@ class EagerCall {
 
 }  // namespace
 
-Owned CallIfAdmitted(const Kernel& kernel, PyObject* const* inputs, PyObject* const* attrs) {
+CUSTOMOP_HOT_PATH Owned CallIfAdmitted(const Kernel& kernel, PyObject* const* inputs,
+                                       PyObject* const* attrs) {
   EagerCall call(kernel, nullptr);
   if (!call.Read(inputs, attrs)) return nullptr;
   call.Run();

@@ -16,6 +16,12 @@ struct Failure : std::exception {
   std::string message;
 };
 
+// Throws a Failure. The message is a function, so that making it stays out of the caller's code.
+template <class Message>
+[[noreturn]] __attribute__((cold, noinline)) void Fail(int32_t kind, Message&& message) {
+  throw Failure(kind, message());
+}
+
 // The exception being handled, as a Failure.
 Failure CurrentFailure();
 

@@ -49,13 +49,14 @@ bool Bind(const Gate& gate, PyObject* const* args, size_t count, PyObject* keywo
   return true;
 }
 
-Owned Tuple(PyObject* const* items, size_t count) {
+CUSTOMOP_OFF_PATH Owned Tuple(PyObject* const* items, size_t count) {
   Owned tuple = Own(PyTuple_New(count));
   for (size_t i = 0; i < count; ++i) PyTuple_SET_ITEM(tuple.get(), i, Py_NewRef(items[i]));
   return tuple;
 }
 
-Owned Reject(PyObject* self, PyObject* const* args, size_t count, PyObject* keywords) {
+CUSTOMOP_OFF_PATH Owned Reject(PyObject* self, PyObject* const* args, size_t count,
+                               PyObject* keywords) {
   const Owned kwargs = Own(PyDict_New());
   for (Py_ssize_t i = 0; keywords && i < PyTuple_GET_SIZE(keywords); ++i) {
     if (PyDict_SetItem(kwargs.get(), PyTuple_GET_ITEM(keywords, i), args[count + i]) < 0) {
@@ -74,16 +75,18 @@ Owned Run(PyObject* self, const Kernel& kernel, PyObject* const* arguments, size
   return Own(PyObject_CallMethodOneArg(self, dispatch_name, Tuple(arguments, count).get()));
 }
 
-PyObject* Vectorcall(PyObject* self, PyObject* const* args, size_t flagged, PyObject* keywords) {
+CUSTOMOP_HOT_PATH PyObject* Vectorcall(PyObject* self, PyObject* const* args, size_t flagged,
+                                       PyObject* keywords) {
   const Gate& gate = *reinterpret_cast<Gate*>(self);
   const size_t count = PyVectorcall_NARGS(flagged);
   if (!gate.kernel) return ToPython("op", [&] { return Reject(self, args, count, keywords); });
   return ToPython(gate.kernel->name, [&] {
     const size_t wanted = PyTuple_GET_SIZE(gate.names);
-    if (count == wanted && !keywords) return Run(self, *gate.kernel, args, count);
-    InlineVector<PyObject*> bound(wanted);
-    if (!Bind(gate, args, count, keywords, bound)) return Reject(self, args, count, keywords);
-    return Run(self, *gate.kernel, bound.data(), wanted);
+    const bool in_order = count == wanted && !keywords;
+    InlineVector<PyObject*> bound(in_order ? 0 : wanted);
+    if (!in_order && !Bind(gate, args, count, keywords, bound))
+      return Reject(self, args, count, keywords);
+    return Run(self, *gate.kernel, in_order ? args : bound.data(), wanted);
   });
 }
 

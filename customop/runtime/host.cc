@@ -10,6 +10,14 @@ namespace {
 thread_local Failure last_failure{0, ""};
 thread_local std::string last_text;
 
+CUSTOMOP_OFF_PATH void NoteFailure() { last_failure = CurrentFailure(); }
+
+[[noreturn]] CUSTOMOP_OFF_PATH void ThrowLastFailure() {
+  Failure failure = std::exchange(last_failure, Failure(0, ""));
+  if (failure.kind == 0) throw Failure(CUSTOMOP_ERROR_KERNEL, "failed without setting an error");
+  throw failure;
+}
+
 // No exception may cross into a library.
 template <class Body>
 int Guarded(Body&& body) noexcept {
@@ -17,7 +25,7 @@ int Guarded(Body&& body) noexcept {
     body();
     return 0;
   } catch (const std::exception&) {
-    last_failure = CurrentFailure();
+    NoteFailure();
     return 1;
   }
 }
@@ -50,9 +58,10 @@ constexpr CustomopHost MakeHost() {
     return failed ? last_failure.what() : last_text.c_str();
   };
 
-  host.create = [](const int64_t* sizes, int64_t rank, int32_t dtype, CustomopDevice device) {
-    return Made([&] { return Tensor::Create(sizes, rank, dtype, device); });
-  };
+  host.create = [](const int64_t* sizes, int64_t rank, int32_t dtype, CustomopDevice device)
+                    CUSTOMOP_HOT_PATH {
+                      return Made([&] { return Tensor::Create(sizes, rank, dtype, device); });
+                    };
   host.view = [](CustomopTensor* base, int64_t offset, const int64_t* sizes, int64_t rank) {
     return Made([&] { return Whole(base).Slice(offset, sizes, rank); });
   };
@@ -104,10 +113,7 @@ void Call::Run(const CustomopFunction& function, const CustomopValue* arguments,
   args = arguments;
   host = &kHost;
   context = function.context;
-  if (function.run(this) == 0) return;
-  Failure failure = std::exchange(last_failure, Failure(0, ""));
-  if (failure.kind == 0) throw Failure(CUSTOMOP_ERROR_KERNEL, "failed without setting an error");
-  throw failure;
+  if (function.run(this) != 0) ThrowLastFailure();
 }
 
 void Call::TakeTensor(TensorRef) { RefuseResult("a tensor"); }

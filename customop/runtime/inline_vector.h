@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <memory>
 #include <type_traits>
 
 namespace customop::runtime {
@@ -15,14 +14,18 @@ class InlineVector {
   InlineVector() {}
   // The elements are left uninitialised.
   explicit InlineVector(size_t size) {
-    if (size > kInline) Grow(size);
+    if (size > kInline) Move(size);
     size_ = size;
+  }
+  ~InlineVector() {
+    if (data_ != inline_) delete[] data_;
   }
   InlineVector(const InlineVector&) = delete;
   InlineVector& operator=(const InlineVector&) = delete;
 
+  // Not for one that was made with a size. The capacity is implied: a power of two.
   void push_back(T value) {
-    if (size_ == capacity_) Grow(2 * capacity_);
+    if (size_ >= kInline && (size_ & (size_ - 1)) == 0) Move(2 * size_);
     data_[size_++] = value;
   }
   void clear() { size_ = 0; }
@@ -34,18 +37,17 @@ class InlineVector {
   T& operator[](size_t index) const { return data_[index]; }
 
  private:
-  __attribute__((noinline)) void Grow(size_t capacity) {
-    std::unique_ptr<T[]> larger(new T[capacity]);
-    std::copy_n(data_, size_, larger.get());
-    heap_ = std::move(larger);
-    data_ = heap_.get();
-    capacity_ = capacity;
+  static_assert((kInline & (kInline - 1)) == 0);
+
+  __attribute__((cold, noinline)) void Move(size_t capacity) {
+    T* larger = new T[capacity];
+    std::copy_n(data_, size_, larger);
+    if (data_ != inline_) delete[] data_;
+    data_ = larger;
   }
 
   T* data_ = inline_;
   size_t size_ = 0;
-  size_t capacity_ = kInline;
-  std::unique_ptr<T[]> heap_;
   T inline_[kInline];
 };
 

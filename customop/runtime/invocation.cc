@@ -76,6 +76,20 @@ void Invocation::Run(const CustomopValue* attrs) {
   for (Kernel::Param param : kernel_.params) *argument++ = Argument(param, attrs);
   Call::Run(kernel_.function, arguments.data(), arguments.size());
 
+  const bool complete = kernel_.simple && results_.size() == kernel_.outputs.size() &&
+                        std::all_of(results_.begin(), results_.end(),
+                                    [](Tensor* result) { return result && result->data; });
+  if (!complete) SettleResults();
+
+  for (size_t i = 0; i < lent_.size(); ++i) {
+    if (!lent_[i].loan->EndWith(slots_[i])) continue;
+    lent_[i].loan = nullptr;
+    slots_[i] = nullptr;
+  }
+  ReleaseAll(slots_);
+}
+
+CUSTOMOP_OFF_PATH void Invocation::SettleResults() {
   if (kernel_.takes_outputs && results_.size() == 0) {
     for (size_t i = lent_.size(); i + 1 < slots_.size(); ++i) {
       Append(results_, TensorRef(std::exchange(slots_[i], nullptr)));
@@ -90,14 +104,14 @@ void Invocation::Run(const CustomopValue* attrs) {
       names += (names.empty() ? "" : ", ") + output.name +
                (output.list && size >= 0 ? " (a list of " + std::to_string(size) + ")" : "");
     }
-    throw Failure(CUSTOMOP_ERROR_KERNEL, "the kernel returned " + std::to_string(results_.size()) +
-                                             " tensors, but the op declares " +
-                                             std::to_string(kernel_.outputs.size()) +
-                                             " outputs: {" + names + "}");
+    Fail(CUSTOMOP_ERROR_KERNEL, [&] {
+      return "the kernel returned " + std::to_string(results_.size()) +
+             " tensors, but the op declares " + std::to_string(kernel_.outputs.size()) +
+             " outputs: {" + names + "}";
+    });
   }
   CheckResults();
   if (kernel_.writes) CompleteWrites();
-  ReleaseAll(slots_);
 }
 
 void Invocation::MakeResultsExclusive() {
@@ -106,36 +120,41 @@ void Invocation::MakeResultsExclusive() {
   }
 }
 
-void Invocation::TakeTensor(TensorRef tensor) { Append(results_, std::move(tensor)); }
+CUSTOMOP_HOT_PATH void Invocation::TakeTensor(TensorRef tensor) {
+  Append(results_, std::move(tensor));
+}
 
 void Invocation::CheckDevices() const {
   for (size_t i = 0; i < lent_.size(); ++i) {
     if (slots_[i]->device.type == CUSTOMOP_GPU && !kernel_.built_with_cuda) {
-      throw Failure(CUSTOMOP_ERROR_VALUE,
-                    "'" + InputName(i) + "' is on " + Spell(slots_[i]->device) +
-                        ", but the library was built without CUDA; add a .cu source, or move the "
-                        "tensor to the CPU");
+      Fail(CUSTOMOP_ERROR_VALUE, [&] {
+        return "'" + InputName(i) + "' is on " + Spell(slots_[i]->device) +
+               ", but the library was built without CUDA; add a .cu source, or move the "
+               "tensor to the CPU";
+      });
     }
   }
 }
 
 // The kernel reads what the caller passed, even where it writes to the same memory.
-void Invocation::SeparateWrites() {
+CUSTOMOP_OFF_PATH void Invocation::SeparateWrites() {
   for (size_t i = 0; i < lent_.size(); ++i) {
     if (!lent_[i].home) continue;
     for (size_t other = 0; other < lent_.size(); ++other) {
       if (other == i || !Overlap(*lent_[i].loan, *lent_[other].loan)) continue;
       if (lent_[other].home) {
-        throw Failure(CUSTOMOP_ERROR_VALUE, "'" + InputName(i) + "' and '" + InputName(other) +
-                                                "' share memory, and the op writes to both; pass "
-                                                "separate arrays");
+        Fail(CUSTOMOP_ERROR_VALUE, [&] {
+          return "'" + InputName(i) + "' and '" + InputName(other) +
+                 "' share memory, and the op writes to both; pass "
+                 "separate arrays";
+        });
       }
       if (OnInput(slots_[other])) Replace(slots_[other], slots_[other]->Clone());
     }
   }
 }
 
-void Invocation::AddOutputSlots() {
+CUSTOMOP_OFF_PATH void Invocation::AddOutputSlots() {
   const CustomopDevice device = lent_.size() ? slots_[0]->device : kCpu;
   for (const Kernel::Output& output : kernel_.outputs) {
     if (output.inplace) {
@@ -203,9 +222,10 @@ void Invocation::CheckResults() const {
       Tensor*& result = results_[outputs_[index].begin + i];
       if (result && result->data) continue;
       if (!output.optional && !output.inplace) {
-        throw Failure(CUSTOMOP_ERROR_KERNEL,
-                      "the kernel never allocated output '" + output.name +
-                          "'; make it with empty() or mutable_data(), or declare it Optional");
+        Fail(CUSTOMOP_ERROR_KERNEL, [&] {
+          return "the kernel never allocated output '" + output.name +
+                 "'; make it with empty() or mutable_data(), or declare it Optional";
+        });
       }
       Replace(result, nullptr);
     }
@@ -229,10 +249,11 @@ void Invocation::CompleteWrites() {
     if (!home) continue;
     Tensor*& result = slots_[i];
     if (!result || !result->data || !result->SameTypeAndShape(*home)) {
-      throw Failure(CUSTOMOP_ERROR_KERNEL, "the kernel turned in-place '" + InputName(i) +
-                                               "' from " + Spell(*home) + " into " +
-                                               (result ? Spell(*result) : "an undefined tensor") +
-                                               "; return that as a separate output");
+      Fail(CUSTOMOP_ERROR_KERNEL, [&] {
+        return "the kernel turned in-place '" + InputName(i) + "' from " + Spell(*home) + " into " +
+               (result ? Spell(*result) : "an undefined tensor") +
+               "; return that as a separate output";
+      });
     }
     if (result->data == home->data) continue;
     moved = true;
@@ -250,7 +271,7 @@ void Invocation::CompleteWrites() {
   }
 }
 
-const std::string& Invocation::InputName(int position) const {
+CUSTOMOP_OFF_PATH const std::string& Invocation::InputName(int position) const {
   size_t index = 0;
   while (position >= inputs_[index].begin + std::max(inputs_[index].size, 0)) ++index;
   return kernel_.inputs[index].name;

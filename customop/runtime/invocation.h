@@ -32,7 +32,9 @@ class Invocation final : private Call {
   void MakeResultsExclusive();
 
   // For an output that is not in-place. A result is null where an optional output has no value.
-  Range OutputRange(size_t output) const { return outputs_[output]; }
+  Range OutputRange(size_t output) const {
+    return kernel_.simple ? Range{static_cast<int>(output), 1} : outputs_[output];
+  }
   TensorRef TakeResult(int position) {
     return TensorRef(std::exchange(results_[position], nullptr));
   }
@@ -51,6 +53,7 @@ class Invocation final : private Call {
   void AddOutputSlots();
   CustomopValue Argument(Kernel::Param param, const CustomopValue* attrs) const;
   int OutputSize(const Kernel::Output& output) const;
+  void SettleResults();
   bool MatchResults(bool with_inplace, bool with_absent);
   void CheckResults() const;
   void CompleteWrites();

@@ -41,6 +41,8 @@ struct Kernel {
   // Whether any input is written, and whether any parameter is an output.
   bool writes;
   bool takes_outputs;
+  // Whether the kernel returns exactly one new tensor for each output, and writes no input.
+  bool simple;
 };
 
 }  // namespace customop::runtime

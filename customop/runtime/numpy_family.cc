@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 #include "failure.h"
 
@@ -18,11 +19,17 @@ struct Memory {
   PyObject_HEAD Storage* storage;
 };
 
+// Guarded by the GIL. The type is never freed, so its instances need not give their reference back.
+Memory* spare_memory = nullptr;
+
 void DestroyMemory(PyObject* self) {
-  PyTypeObject* type = Py_TYPE(self);
-  reinterpret_cast<Memory*>(self)->storage->Release();
-  PyObject_Free(self);
-  Py_DECREF(type);
+  auto* memory = reinterpret_cast<Memory*>(self);
+  memory->storage->Release();
+  if (spare_memory) {
+    PyObject_Free(memory);
+  } else {
+    spare_memory = memory;
+  }
 }
 
 // NumPy asks for this before it lets `flags.writeable` be set again.
@@ -69,12 +76,26 @@ bool NumpyFamily::Borrow(PyObject* object, bool written, View& view) {
   return view.dtype != CUSTOMOP_UNDEFINED;
 }
 
-Owned NumpyFamily::Wrap(TensorRef tensor) {
+CUSTOMOP_OFF_PATH Owned NumpyFamily::DenseCopy(PyObject* object) {
+  auto* array = reinterpret_cast<PyArrayObject*>(object);
+  const int32_t dtype = DtypeOf(PyArray_DESCR(array));
+  if (dtype == CUSTOMOP_UNDEFINED) return nullptr;
+  PyArray_Descr* native = Descr(dtype);
+  Py_INCREF(native);
+  return Own(PyArray_FromArray(array, native, NPY_ARRAY_CARRAY | NPY_ARRAY_ENSURECOPY));
+}
+
+CUSTOMOP_HOT_PATH Owned NumpyFamily::Wrap(TensorRef tensor) {
   if (tensor->device.type == CUSTOMOP_GPU) {
-    throw Failure(CUSTOMOP_ERROR_TYPE, "NumPy cannot hold an output on " + Spell(tensor->device));
+    Fail(CUSTOMOP_ERROR_TYPE,
+         [&] { return "NumPy cannot hold an output on " + Spell(tensor->device); });
   }
-  Memory* memory = PyObject_New(Memory, memory_type_);
-  if (!memory) throw PythonError();
+  Memory* memory = std::exchange(spare_memory, nullptr);
+  if (memory) {
+    Py_SET_REFCNT(reinterpret_cast<PyObject*>(memory), 1);
+  } else if (!(memory = PyObject_New(Memory, memory_type_))) {
+    throw PythonError();
+  }
   const View view{tensor->data, tensor->shape.sizes, tensor->shape.rank, tensor->dtype, kCpu};
   memory->storage = tensor->TakeStorage().release();
   return MakeArray(view, nullptr, /*writable=*/true, Owned(reinterpret_cast<PyObject*>(memory)));
@@ -87,15 +108,17 @@ Owned NumpyFamily::MakeArray(const View& view, const int64_t* strides, bool writ
                                          reinterpret_cast<const npy_intp*>(view.sizes),
                                          reinterpret_cast<const npy_intp*>(strides), view.data,
                                          writable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
-  if (PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.get()), owner.release()) < 0) {
-    throw PythonError();
-  }
+  // PyArray_SetBaseObject would only add its checks for a base that is itself an array.
+  reinterpret_cast<PyArrayObject_fields*>(array.get())->base = owner.release();
   return array;
 }
 
 PyArray_Descr* NumpyFamily::Descr(int32_t dtype) {
+  return descrs_[dtype] ? descrs_[dtype] : FindDescr(dtype);
+}
+
+CUSTOMOP_OFF_PATH PyArray_Descr* NumpyFamily::FindDescr(int32_t dtype) {
   PyArray_Descr*& descr = descrs_[dtype];
-  if (descr) return descr;
   if (std::count(kExtensionDtypes, std::end(kExtensionDtypes), dtype)) {
     Own(PyImport_ImportModule("ml_dtypes"));
   }

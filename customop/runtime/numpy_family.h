@@ -14,12 +14,16 @@ class NumpyFamily final : public Family {
   bool Borrow(PyObject* array, bool written, View& view) override;
   Owned Wrap(TensorRef tensor) override;
 
+  // A plain copy of an ndarray, or null if kernels cannot take its dtype.
+  Owned DenseCopy(PyObject* array);
+
   // An array on memory that `owner` keeps alive. `strides` are in bytes, or null if dense.
   Owned MakeArray(const View& view, const int64_t* strides, bool writable, Owned owner);
 
  private:
-  // Imports ml_dtypes, when first asked for one of the dtypes that NumPy lacks.
   PyArray_Descr* Descr(int32_t dtype);
+  // Imports ml_dtypes for the dtypes that NumPy lacks.
+  PyArray_Descr* FindDescr(int32_t dtype);
   int32_t DtypeOf(const PyArray_Descr* descr);
 
   static inline NumpyFamily* instance_;

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "block_cache.h"
 #include "failure.h"
 
 namespace customop::runtime {
@@ -12,11 +13,13 @@ namespace {
 constexpr uintptr_t kAlignment = 64;
 
 thread_local Caller* current_caller = nullptr;
+// Never destroyed: a library's static destructors may still make tensors.
+Caller* const plain_caller = new Caller;
 
 uintptr_t RoundUp(uintptr_t address, uintptr_t step) { return (address + step - 1) & ~(step - 1); }
 
 // Fresh memory costs a fault per page, which is most of a simple kernel's time on a large array.
-void PreferHugePages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
+inline void PreferHugePages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
 #ifdef MADV_HUGEPAGE
   constexpr uintptr_t kHugePage = 2 << 20;
   if (bytes < 2 * kHugePage) return;
@@ -37,25 +40,42 @@ class HeapStorage final : public Storage {
   void Destroy() override { std::free(this); }
 };
 
+class SmallStorage final : public Storage {
+ public:
+  static constexpr size_t kMostBytes = 128;
+
+  explicit SmallStorage(size_t bytes) : Storage(elements_, bytes, kCpu) {}
+
+  static void* operator new(size_t) { return Blocks::Take(); }
+  static void operator delete(void* block) { Blocks::Give(block); }
+
+ private:
+  using Blocks = BlockCache<kAlignment + kMostBytes, kAlignment>;
+
+  void Destroy() override { delete this; }
+
+  alignas(kAlignment) char elements_[kMostBytes];
+};
+
+static_assert(sizeof(SmallStorage) == kAlignment + SmallStorage::kMostBytes);
+
 }  // namespace
 
 StorageRef AllocateOwn(size_t bytes, CustomopDevice device) {
   if (device.type != CUSTOMOP_CPU) {
-    throw Failure(CUSTOMOP_ERROR_KERNEL, "cannot allocate a tensor on " + Spell(device));
+    Fail(CUSTOMOP_ERROR_KERNEL, [&] { return "cannot allocate a tensor on " + Spell(device); });
   }
+  if (bytes <= SmallStorage::kMostBytes) return StorageRef(new SmallStorage(bytes));
   const size_t total = sizeof(HeapStorage) + kAlignment + bytes;
   void* block = std::malloc(total);
   if (!block)
-    throw Failure(CUSTOMOP_ERROR_MEMORY, "cannot allocate " + std::to_string(bytes) + " bytes");
+    Fail(CUSTOMOP_ERROR_MEMORY,
+         [&] { return "cannot allocate " + std::to_string(bytes) + " bytes"; });
   PreferHugePages(block, total);
   return StorageRef(new (block) HeapStorage(bytes));
 }
 
-Caller& Caller::Current() {
-  // Never destroyed: a library's static destructors may still make tensors.
-  static Caller* const plain = new Caller;
-  return current_caller ? *current_caller : *plain;
-}
+Caller& Caller::Current() { return current_caller ? *current_caller : *plain_caller; }
 
 Caller::Scope::Scope(Caller* caller) : current_(&current_caller), previous_(*current_) {
   *current_ = caller;

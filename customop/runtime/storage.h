@@ -6,12 +6,17 @@
 
 #include "customop/abi.h"
 
+// A plain call is compiled as a few flat functions, which leave out what is marked as off its path.
+#define CUSTOMOP_HOT_PATH __attribute__((flatten))
+#define CUSTOMOP_OFF_PATH __attribute__((noinline))
+
 namespace customop::runtime {
 
 class Counted {
  public:
   void Retain() { references_.fetch_add(1, std::memory_order_relaxed); }
-  bool Unique() const { return references_.load(std::memory_order_acquire) == 1; }
+  int References() const { return references_.load(std::memory_order_acquire); }
+  bool Unique() const { return References() == 1; }
 
  protected:
   explicit Counted(int references = 1) : references_(references) {}

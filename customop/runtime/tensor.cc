@@ -10,18 +10,21 @@ namespace customop::runtime {
 namespace {
 
 // Leaves room for the widest dtype, so that a count of bytes cannot overflow either.
-constexpr int64_t kMostElements = INT64_MAX / 32;
+constexpr uint64_t kMostElements = INT64_MAX / 32;
 
 // Where an empty array points when its owner gave it no address.
 alignas(64) char no_elements[1];
 
-[[noreturn]] void RefuseShape(const int64_t* sizes, int64_t rank, const char* why) {
-  throw Failure(CUSTOMOP_ERROR_VALUE, "the shape " + Spell(sizes, rank) + why);
+[[noreturn]] __attribute__((cold, noinline)) void RefuseShape(const int64_t* sizes, int64_t rank) {
+  const bool negative = *std::min_element(sizes, sizes + rank) < 0;
+  throw Failure(CUSTOMOP_ERROR_VALUE,
+                "the shape " + Spell(sizes, rank) +
+                    (negative ? " has a negative size" : " is too large: its size overflows"));
 }
 
 void RequireCpu(CustomopDevice device) {
   if (device.type == CUSTOMOP_GPU) {
-    throw Failure(CUSTOMOP_ERROR_UNIMPLEMENTED, "cannot reach memory on " + Spell(device));
+    Fail(CUSTOMOP_ERROR_UNIMPLEMENTED, [&] { return "cannot reach memory on " + Spell(device); });
   }
 }
 
@@ -62,12 +65,15 @@ bool Tensor::SameTypeAndShape(const CustomopTensor& other) const {
                     other.shape.sizes + other.shape.rank);
 }
 
-TensorRef Tensor::Slice(int64_t offset, const int64_t* sizes, int64_t rank) const {
+CUSTOMOP_OFF_PATH TensorRef Tensor::Slice(int64_t offset, const int64_t* sizes,
+                                          int64_t rank) const {
   RequireAllocated();
   TensorRef view(new Tensor(sizes, rank, dtype, device));
   if (offset < 0 || offset > numel - view->numel) {
-    throw Failure(CUSTOMOP_ERROR_INDEX, "a view of " + Spell(*view) + " from element " +
-                                            std::to_string(offset) + " is outside " + Spell(*this));
+    Fail(CUSTOMOP_ERROR_INDEX, [&] {
+      return "a view of " + Spell(*view) + " from element " + std::to_string(offset) +
+             " is outside " + Spell(*this);
+    });
   }
   view->Attach(Share(storage()), static_cast<char*>(data) + offset * ItemSize(dtype));
   return view;
@@ -82,13 +88,15 @@ void Tensor::Allocate(int32_t new_dtype, CustomopDevice new_device) {
   if (data && new_dtype == dtype && new_device == device) return;
   if (new_dtype <= CUSTOMOP_UNDEFINED || new_dtype >= CUSTOMOP_NUM_DTYPES ||
       new_dtype == CUSTOMOP_PSTRING) {
-    throw Failure(CUSTOMOP_ERROR_VALUE, "cannot allocate dtype code " + std::to_string(new_dtype));
+    Fail(CUSTOMOP_ERROR_VALUE,
+         [&] { return "cannot allocate dtype code " + std::to_string(new_dtype); });
   }
   if (data && storage_->lent && static_cast<Loan&>(*storage_).input) {
-    throw Failure(CUSTOMOP_ERROR_VALUE, std::string("the kernel asked for ") +
-                                            DataTypeName(DataType(new_dtype)) + " data on " +
-                                            Spell(new_device) + ", but the input is " +
-                                            Spell(*this) + " on " + Spell(device));
+    Fail(CUSTOMOP_ERROR_VALUE, [&] {
+      return std::string("the kernel asked for ") + DataTypeName(DataType(new_dtype)) +
+             " data on " + Spell(new_device) + ", but the input is " + Spell(*this) + " on " +
+             Spell(device);
+    });
   }
   StorageRef storage =
       Caller::Current().Allocate(numel * ItemSize(new_dtype), new_dtype, new_device);
@@ -103,7 +111,8 @@ void Tensor::CopyFrom(const Tensor& source, bool blocking) {
   RequireAllocated();
   source.RequireAllocated();
   if (numel != source.numel) {
-    throw Failure(CUSTOMOP_ERROR_VALUE, "cannot copy " + Spell(source) + " into " + Spell(*this));
+    Fail(CUSTOMOP_ERROR_VALUE,
+         [&] { return "cannot copy " + Spell(source) + " into " + Spell(*this); });
   }
   if (dtype == source.dtype) {
     return CopyBytes(data, device, source.data, source.device, bytes(), blocking);
@@ -121,7 +130,7 @@ void Tensor::Fill(const CustomopValue& value) {
   FillElements(data, dtype, &element, numel);
 }
 
-TensorRef Tensor::Clone() const {
+CUSTOMOP_OFF_PATH TensorRef Tensor::Clone() const {
   TensorRef copy = Create(shape.sizes, shape.rank, dtype, device);
   copy->CopyFrom(*this, /*blocking=*/false);
   return copy;
@@ -129,27 +138,26 @@ TensorRef Tensor::Clone() const {
 
 void Tensor::SetShape(const int64_t* sizes, int64_t rank) {
   if (rank < 0 || rank > CUSTOMOP_MAX_RANK) {
-    throw Failure(CUSTOMOP_ERROR_VALUE, "a shape has " + std::to_string(rank) +
-                                            " axes; the limit is " +
-                                            std::to_string(CUSTOMOP_MAX_RANK));
+    Fail(CUSTOMOP_ERROR_VALUE, [&] {
+      return "a shape has " + std::to_string(rank) + " axes; the limit is " +
+             std::to_string(CUSTOMOP_MAX_RANK);
+    });
   }
   // An empty tensor's other sizes count too: its strides must not overflow.
-  int64_t extent = 1;
-  bool empty = false;
+  uint64_t extent = 1;
+  int64_t count = 1;
   for (int64_t axis = 0; axis < rank; ++axis) {
-    if (sizes[axis] < 0) RefuseShape(sizes, rank, " has a negative size");
-    empty |= sizes[axis] == 0;
-    if (__builtin_mul_overflow(extent, std::max<int64_t>(sizes[axis], 1), &extent) ||
-        extent > kMostElements) {
-      RefuseShape(sizes, rank, " is too large: its size overflows");
+    const uint64_t size = sizes[axis];
+    if (__builtin_mul_overflow(extent, size + !size, &extent) || extent > kMostElements) {
+      RefuseShape(sizes, rank);
     }
+    count *= size;
   }
-  numel = empty ? 0 : extent;
+  numel = count;
   shape.rank = rank;
-  if (rank == 1) {
-    shape.sizes[0] = sizes[0];
-  } else if (rank > 1) {
-    std::memmove(shape.sizes, sizes, rank * sizeof *sizes);
+  // A loop with an exit, because a call to memmove costs more than these few sizes do.
+  for (int64_t axis = 0; axis < CUSTOMOP_MAX_RANK && axis != rank; ++axis) {
+    shape.sizes[axis] = sizes[axis];
   }
 }
 
@@ -166,7 +174,7 @@ void Tensor::Detach() {
 }
 
 void Tensor::RequireAllocated() const {
-  if (!data) throw Failure(CUSTOMOP_ERROR_VALUE, "a tensor was used before mutable_data()");
+  if (!data) Fail(CUSTOMOP_ERROR_VALUE, [&] { return "a tensor was used before mutable_data()"; });
 }
 
 int64_t Tensor::Capacity() const {
@@ -178,7 +186,15 @@ void Loan::End() noexcept {
   Release();
 }
 
-void Loan::Link(Tensor* tensor) {
+bool Loan::EndWith(Tensor* tensor) noexcept {
+  if (!tensor || !tensor->Unique() || tensor->storage() != this || References() != 2) return false;
+  tensor->storage_.release();
+  delete tensor;
+  delete this;
+  return true;
+}
+
+CUSTOMOP_OFF_PATH void Loan::Link(Tensor* tensor) {
   Lock();
   tensor->previous_ = nullptr;
   tensor->next_ = first_;
@@ -187,14 +203,14 @@ void Loan::Link(Tensor* tensor) {
   Unlock();
 }
 
-void Loan::Unlink(Tensor* tensor) {
+CUSTOMOP_OFF_PATH void Loan::Unlink(Tensor* tensor) {
   Lock();
   (tensor->previous_ ? tensor->previous_->next_ : first_) = tensor->next_;
   if (tensor->next_) tensor->next_->previous_ = tensor->previous_;
   Unlock();
 }
 
-void Loan::MoveTensors() noexcept {
+CUSTOMOP_OFF_PATH void Loan::MoveTensors() noexcept {
   StorageRef copy;
   try {
     copy = AllocateOwn(bytes, device);

@@ -1,6 +1,7 @@
 // The host's side of a CustomopTensor. Nothing here touches Python.
 #pragma once
 
+#include "block_cache.h"
 #include "elements.h"
 #include "storage.h"
 
@@ -29,6 +30,9 @@ class Tensor final : public CustomopTensor, public Counted {
   void Release() {
     if (Drop()) delete this;
   }
+
+  static void* operator new(size_t) { return BlockCache<sizeof(Tensor)>::Take(); }
+  static void operator delete(void* block) { BlockCache<sizeof(Tensor)>::Give(block); }
 
   size_t bytes() const { return numel * ItemSize(dtype); }
   Storage* storage() const { return storage_.get(); }
@@ -74,6 +78,13 @@ class Loan final : public Storage {
 
   // Tensors that are still alive get a copy of the memory, or none if that cannot be made.
   void End() noexcept;
+
+  // The usual end of a loan, which needs no lock: `tensor` is the last reference to the only tensor
+  // on it. Releases that and ends the loan, or gives false and does nothing.
+  bool EndWith(Tensor* tensor) noexcept;
+
+  static void* operator new(size_t) { return BlockCache<sizeof(Loan)>::Take(); }
+  static void operator delete(void* block) { BlockCache<sizeof(Loan)>::Give(block); }
 
   // Whether it holds an input's values, rather than room for a result.
   const bool input;

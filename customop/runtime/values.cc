@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "storage.h"
+
 namespace customop::runtime {
 namespace {
 
@@ -124,7 +126,7 @@ bool Values::Read(CustomopValue& value, uint32_t type, PyObject* object, bool co
 }
 
 // Everything is copied: another thread may change the list during the call.
-bool Values::ReadList(CustomopValue& value, uint32_t element, PyObject* object) {
+CUSTOMOP_OFF_PATH bool Values::ReadList(CustomopValue& value, uint32_t element, PyObject* object) {
   if (!PyList_CheckExact(object) && !PyTuple_CheckExact(object)) return false;
   value.size = PySequence_Fast_GET_SIZE(object);
   PyObject** items = PySequence_Fast_ITEMS(object);

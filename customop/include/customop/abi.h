@@ -88,8 +88,8 @@ typedef struct CustomopShape {
 typedef struct CustomopTensor {
   void* data; /* NULL while unallocated, never NULL otherwise */
   int64_t numel;
-  int32_t dtype;
   CustomopDevice device;
+  int32_t dtype;
   CustomopShape shape;
 } CustomopTensor;
 
