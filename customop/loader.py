@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 from customop.builder import library_for
 from customop.builder.cache import Cache
 from customop.builder.spec import (
+    BuildSpec,
     Paths,
     Source,
     StrPath,
@@ -16,13 +18,13 @@ from customop.builder.spec import (
     make_spec,
     source_files,
 )
-from customop.errors import LibraryError
+from customop.errors import BuildError, LibraryError
 from customop.ops.library import open_library
 from customop.runtime.native import cpu_level
 
 _OLDER_RUNTIME = (
-    "This process has loaded a libstdc++ older than the compiler's, as conda environments often "
-    "do. Update it (conda install libstdcxx-ng), or pass extra_ldflags=['-static-libstdc++']."
+    "This process has loaded a libstdc++ older than the compiler's, and linking it statically "
+    "failed. Update it (in conda: conda install libstdcxx-ng), or set CXX to an older compiler."
 )
 
 
@@ -119,13 +121,25 @@ def _load(
         cpu_level=cpu_level(),
     )
     cache = Cache.at(build_directory)
+    try:
+        return _open(spec, cache, verbose)
+    except LibraryError as error:
+        if not re.search(r"version `(GLIBCXX|CXXABI)_", str(error)):
+            raise
+        # No C++ type crosses between a library and the process, so it can bring its own runtime.
+        static = replace(spec, link_flags=(*spec.link_flags, "-static-libstdc++"))
+        try:
+            return _open(static, cache, verbose)
+        except (BuildError, LibraryError) as second:
+            raise LibraryError(f"{error}. {_OLDER_RUNTIME}", path=error.path) from second
+
+
+def _open(spec: BuildSpec, cache: Cache, verbose: bool) -> ModuleType:
     while True:
         library = Path(library_for(spec, cache, verbose))
         try:
-            return open_library(library, name)
-        except LibraryError as error:
-            if re.search(r"version `(GLIBCXX|CXXABI)_", str(error)):
-                raise LibraryError(f"{error}. {_OLDER_RUNTIME}", path=str(library)) from None
+            return open_library(library, spec.name)
+        except LibraryError:
             # Unless it was pruned just now, the failure is real.
             if library.exists():
                 raise

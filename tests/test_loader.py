@@ -108,16 +108,24 @@ def test_calling_a_function_that_was_never_defined_raises_its_name():
     assert ops.add(ONE) == 2
 
 
-def test_an_older_cpp_runtime_in_the_process_gets_a_fix_that_works(source, tmp_path):
-    (tmp_path / "newer.c").write_text("int newer(void) { return 0; }\n")
-    (tmp_path / "newer.map").write_text("GLIBCXX_9.9 { newer; };\n")
+def test_an_older_cpp_runtime_in_the_process_is_worked_around_or_explained(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("newer.c").write_text("int newer(void) { return 0; }\n")
+    Path("newer.map").write_text("GLIBCXX_9.9 { newer; };\n")
     options = "-Wl,-soname,libstdc++.so.6,--version-script=newer.map"
-    subprocess.run(
-        ["cc", "-shared", "newer.c", options, "-o", "newer.so"], cwd=tmp_path, check=True
+    subprocess.run(f"cc -shared newer.c {options} -o libstdc++.so", shell=True, check=True)
+    Path("user.c").write_text(
+        "#include <customop/abi.h>\nint newer(); int use() { return newer(); }"
     )
-    (tmp_path / "user.c").write_text("int newer(void);\nint use(void) { return newer(); }\n")
-    with pytest.raises(customop.LibraryError, match=r"GLIBCXX_9\.9.*-static-libstdc\+\+"):
-        customop.load("user", tmp_path / "user.c", extra_ldflags=[tmp_path / "newer.so"])
+    Path("libstdc++.a").write_text("not an archive")
+    with pytest.raises(customop.LibraryError, match=r"GLIBCXX_9\.9.*conda install"):
+        customop.load("user", "user.c", extra_library_paths=".")
+    Path("libstdc++.a").unlink()
+    subprocess.run("cc -c newer.c && ar rcs libstdc++.a newer.o", shell=True, check=True)
+    assert customop.load("user", "user.c", extra_library_paths=".").__all__ == []
+
+
+def test_a_library_with_its_own_cpp_runtime_throws_and_catches(source):
     ops = customop.load("add", source, QUICK, extra_ldflags=["-static-libstdc++"])
     assert b"libstdc++" not in subprocess.check_output(["readelf", "--dynamic", ops.__file__])
     with pytest.raises(ValueError, match="int8"):

@@ -5,7 +5,6 @@ import errno
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import filelock
@@ -54,14 +53,13 @@ def _build_until_true(spec: BuildSpec, cache: Cache, progress: Progress) -> str:
         try:
             with _lock(lookup.slot, progress):
                 watch = Watch(lookup.disk, known)
-                # A copy forgets the sources' digests, which may have changed during the wait.
-                lookup = replace(lookup)
+                lookup = lookup.afresh()
                 if entry := lookup.find_library():
                     return entry.path
                 if progress.verbose:
                     progress.note(printable(f"building {spec.name}: {lookup.explain_miss()}"))
                 _attempt(lookup, watch, progress)
-            lookup = replace(lookup)
+            lookup = lookup.afresh()
             if entry := lookup.find_library():
                 return entry.path
             reason = lookup.explain_miss()
@@ -73,7 +71,7 @@ def _build_until_true(spec: BuildSpec, cache: Cache, progress: Progress) -> str:
             if not attempts_left:
                 raise
             cache.create()
-        lookup = replace(lookup)
+        lookup = lookup.afresh()
     raise BuildError(printable(f"{spec.name} was out of date after {ATTEMPTS} builds: {reason}"))
 
 

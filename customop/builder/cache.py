@@ -13,8 +13,9 @@ import contextlib
 import json
 import os
 import stat
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
 
 from customop.builder.facts import CONTENT, Disk, Fact, Facts, digest_of, signature_of
 from customop.builder.spec import StrPath, absolute
@@ -26,8 +27,7 @@ RECORDS_PER_SLOT = 32
 ALWAYS_READ_BYTES = 1 << 22
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     """What a file was built from.
 
     Paths in `project` are portable (see `BuildSpec.locate`). `tools` and `system` describe the
@@ -37,20 +37,18 @@ class Record:
     request: dict[str, str]
     project: Facts
     system: Facts
-    tools: dict[str, str] = field(default_factory=dict)
-    gpu_code: list[str] = field(default_factory=list)
-    gpus: list[int] = field(default_factory=list)
+    tools: Mapping[str, str] = MappingProxyType({})
+    gpu_code: Sequence[str] = ()
+    gpus: Sequence[int] = ()
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     path: str
     content: Fact
     record: Record
 
 
-@dataclass(frozen=True)
-class Cache:
+class Cache(NamedTuple):
     root: str
     private: bool = False
 
@@ -143,7 +141,7 @@ def publish(built: str, slot: str, name: str, record: Record) -> Entry:
     status = os.stat(path)
     if status.st_size > ALWAYS_READ_BYTES:
         content = content._replace(signature=signature_of(status))
-    text = json.dumps([content, vars(record)], separators=(",", ":")).encode()
+    text = json.dumps([content, record._asdict()], separators=(",", ":"), default=dict).encode()
     with open(built + ".json", "wb") as file:
         file.write(text)
     os.replace(built + ".json", f"{path}.{digest_of(text)}.json")

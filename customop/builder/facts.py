@@ -36,9 +36,9 @@ def signature_of(status: os.stat_result) -> str:
     return f"{status.st_ctime_ns} {status.st_mtime_ns} {status.st_size} {status.st_ino}"
 
 
-def has_fine_times(status: os.stat_result) -> bool:
-    """False on file systems that round times, and in images that make them up."""
-    return status.st_ctime_ns % SECOND_NS != 0
+def rounding_of(status: os.stat_result) -> int:
+    """How much too early a file system that keeps only whole seconds may have dated this."""
+    return 0 if status.st_ctime_ns % SECOND_NS else 2 * SECOND_NS
 
 
 def presence(path: str) -> Fact:
@@ -69,14 +69,17 @@ class Disk:
         except OSError:
             return presence(path)
         # A second write within one tick of the first would leave the signature as it is.
-        settled = has_fine_times(status) and status.st_ctime_ns < now - TICK_NS
-        fact = self._known[path, kind] = Fact(kind, digest, signature if settled else "")
+        settled = status.st_ctime_ns < now - TICK_NS - rounding_of(status)
+        # Read-only images keep no ctime, and report the mtime, which may be the same in all.
+        invented = rounding_of(status) and status.st_ctime_ns == status.st_mtime_ns
+        fact = Fact(kind, digest, signature if settled and not invented else "")
+        self._known[path, kind] = fact
         return fact
 
     def holds(self, path: str, fact: Fact) -> bool:
         if fact.digest:
             return self.observe(path, fact.kind, fact).digest == fact.digest
-        return presence(path).kind == fact.kind
+        return not os.access(path, os.F_OK) if fact.kind == ABSENT else presence(path) == fact
 
 
 def _read(path: str, kind: str, size: int) -> str:

@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 
 from customop.builder import gpus
@@ -16,19 +17,23 @@ from customop.builder.toolchain import Toolchain, cpu_model, find_toolchain
 RECIPES = [os.path.join(os.path.dirname(__file__), name) for name in ("commands.py", "linking.py")]
 
 
-@dataclass(frozen=True)
 class Lookup:
     """A spec, with the sources and toolchain as they were when it was looked for."""
 
-    spec: BuildSpec
-    cache: Cache
-    toolchain: Toolchain | None
-    disk: Disk
+    def __init__(self, spec: BuildSpec, cache: Cache, toolchain: Toolchain | None, disk: Disk):
+        self.spec = spec
+        self.cache = cache
+        self.toolchain = toolchain
+        self.disk = disk
 
     @classmethod
     def begin(cls, spec: BuildSpec, cache: Cache, with_toolchain: bool) -> "Lookup":
         cache.check_trust()
         return cls(spec, cache, find_toolchain(spec.uses_cuda) if with_toolchain else None, Disk())
+
+    def afresh(self, spec: BuildSpec | None = None) -> "Lookup":
+        """One that will look at the sources and the compiler again."""
+        return Lookup(spec or self.spec, self.cache, self.toolchain, self.disk)
 
     @cached_property
     def tools(self) -> dict[str, str]:
@@ -131,10 +136,10 @@ class Lookup:
 def find_for_older_cpu(lookup: Lookup) -> Entry | None:
     """Such a library may be slower, but its results are the same."""
     for level in range(lookup.spec.cpu_level - 1, 0, -1):
-        if entry := replace(lookup, spec=replace(lookup.spec, cpu_level=level)).find_library():
+        if entry := lookup.afresh(replace(lookup.spec, cpu_level=level)).find_library():
             return entry
     return None
 
 
-def _differing(old: dict[str, str], new: dict[str, str]) -> list[str]:
-    return [label for label in new | old if old.get(label) != new.get(label)]
+def _differing(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return [label for label in {**new, **old} if old.get(label) != new.get(label)]

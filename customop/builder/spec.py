@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath] | None
@@ -29,8 +30,7 @@ LONGEST_NAME = 128
 HIGHEST_CPU_LEVEL = 3
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """A file by its absolute path or, with `text`, an inline source by a bare file name."""
 
     path: str
@@ -38,7 +38,7 @@ class Source:
 
     @property
     def language(self) -> str:
-        return LANGUAGES[os.path.splitext(self.path)[1]]
+        return LANGUAGES[_suffix(self.path)]
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ def source_files(paths: Paths) -> list[Source]:
     """The files to compile, each once. Headers may be listed, and are skipped."""
     found: dict[tuple[int, int], Source] = {}
     for path in _paths("source", paths):
-        suffix = os.path.splitext(path)[1]
+        suffix = _suffix(path)
         if suffix in HEADER_SUFFIXES:
             continue
         if suffix not in LANGUAGES:
@@ -180,6 +180,12 @@ def absolute(path: StrPath) -> str:
     path = os.fspath(path)
     whole = path if os.path.isabs(path) else os.path.join(os.getcwd(), path)
     return "/" + "/".join(part for part in whole.split("/") if part not in ("", "."))
+
+
+def _suffix(path: str) -> str:
+    """In lower case, but for .C, which means C++."""
+    suffix = os.path.splitext(path)[1]
+    return suffix if suffix in LANGUAGES else suffix.lower()
 
 
 def _words(what: str, given: Paths) -> list[str]:

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import sys
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from customop.builder.facts import PROGRAM, PROGRAM_BYTES, Disk
 from customop.builder.spec import absolute
@@ -18,8 +18,7 @@ HOST_VARIABLES = ("GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS", "SDKROOT")
 CUDA_VARIABLES = ("NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 
-@dataclass(frozen=True)
-class Toolchain:
+class Toolchain(NamedTuple):
     """`variables` are those in the environment that change what the compilers do."""
 
     cxx: tuple[str, ...]

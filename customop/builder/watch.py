@@ -16,7 +16,7 @@ from customop.builder.facts import (
     TICK_NS,
     Disk,
     Facts,
-    has_fine_times,
+    rounding_of,
     signature_of,
 )
 
@@ -72,7 +72,7 @@ class Watch:
         # A new entry sets both of a folder's times; renaming the folder sets only its ctime.
         if stat.S_ISDIR(status.st_mode) and status.st_ctime_ns == status.st_mtime_ns:
             return False
-        return status.st_ctime_ns >= self._start - (0 if has_fine_times(status) else 2 * SECOND_NS)
+        return status.st_ctime_ns >= self._start - rounding_of(status)
 
     def _state(self, path: str) -> tuple[str, ...]:
         try:

@@ -62,6 +62,10 @@ def test_a_bom_crlf_and_latin_1_comments_change_nothing(project, compiler):
     assert project.value(include_paths=project.folder / "inc") == 2
 
 
+def test_a_suffix_may_be_in_upper_case(project):
+    assert project.value(project.source("sizeof 'a'", name="OP.CPP")) == 1
+
+
 def test_compiler_output_need_not_be_utf_8(project):
     project.write("op.c", b"#error caf\xe9\n")
     with pytest.raises(BuildError, match="#error caf") as error:

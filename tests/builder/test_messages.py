@@ -2,11 +2,14 @@
 
 import os
 import pty
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+from customop.builder import progress
 from customop.builder.jobs import job_count
 from customop.errors import BuildError
 
@@ -94,6 +97,14 @@ def test_a_slow_build_shows_progress_on_a_terminal_and_nothing_in_a_log(project)
     assert logged.communicate() == ("7\n", "")
     assert watched.communicate()[0] == "8\n"
     os.close(terminal)
+
+
+def test_a_notebook_is_shown_progress_which_is_then_erased(project, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    project.source(7)
+    project.build()
+    assert re.fullmatch(r"(\rcustomop: lib: [^\r\n]+)+\r +\r", capsys.readouterr().err)
 
 
 def test_verbose_shows_commands_and_warnings(project, capsys):
