@@ -12,7 +12,9 @@ from customop.frameworks.numpy import Namespace, Numpy
 NUMPY = Numpy()
 
 # The package that defines an array type, and the module here whose `adapter_for(type)` serves it.
-_MODULES: dict[str, str] = {}
+_MODULES: dict[str, str] = {
+    "torch": "torch",
+}
 
 
 @cache

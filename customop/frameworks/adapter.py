@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from customop.ops.attrs import AttrType
 from customop.ops.operator import Operator
 
 
@@ -25,3 +26,7 @@ class Adapter(ABC):
 
         Raises TypeError, with a predicate as its text, if it is traced or needs a gradient.
         """
+
+    def symbolic_attr(self, attr_type: AttrType, value: Any) -> Any:
+        """The converted attr if `value` holds symbols of this library's tracer, or else None."""
+        return None

@@ -42,11 +42,13 @@ def _without_arrays(attr_type: AttrType, value: Any) -> Any:
     raise TypeError(f"must be {attr_type.spelling}, got an array of shape {array.shape}")
 
 
-def convert_attrs(schema: Schema, values: Sequence[Any]) -> tuple[Any, ...]:
+def convert_attrs(schema: Schema, adapter: Adapter, values: Sequence[Any]) -> tuple[Any, ...]:
     converted: list[Any] = []
     for index, (attr, value) in enumerate(zip(schema.attrs, values, strict=True)):
         try:
             fitted = native.canonical((attr.type.code,), (value,))
+            if not fitted and (symbolic := adapter.symbolic_attr(attr.type, value)) is not None:
+                fitted = (symbolic,)
             converted += fitted or [convert(attr.type, _without_arrays(attr.type, value))]
         except (TypeError, ValueError, OverflowError) as error:
             kind = next(k for k in (TypeError, OverflowError, ValueError) if isinstance(error, k))
@@ -115,7 +117,7 @@ def dispatch(operator: Operator, arguments: tuple[Any, ...]) -> Any:
             operator.direct_routes[types] = adapter
     attrs = native.canonical(schema.attr_codes, arguments[count:]) if schema.attrs else ()
     if attrs is None:
-        attrs = convert_attrs(schema, arguments[count:])
+        attrs = convert_attrs(schema, adapter, arguments[count:])
     if direct:
         return present(adapter.call(inputs, operator, attrs))
     return present(staged(schema, NUMPY, inputs, adapter.call, operator, attrs))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
 from customop.errors import DeclarationError
-from customop.ops.nesting import Nesting, flatten, map_tensors, nest
+from customop.ops.nesting import Nesting, flat_positions, flatten, map_tensors
 from customop.ops.schema import REQUIRED, Port, Schema, position
 from customop.ops.shapes import Spec, contradiction
 
@@ -101,10 +101,6 @@ def wire(schema: Schema, grad: "Operator") -> Wiring:
         raise DeclarationError(f"{grad.schema.name}(): {error}") from None
 
 
-def _positions(nesting: Nesting) -> list[Any]:
-    return nest(range(sum(1 if n < 0 else n for n in nesting if n is not None)), nesting)
-
-
 class Plan:
     """An op's gradient, for calls whose inputs and outputs nest in one way.
 
@@ -114,7 +110,7 @@ class Plan:
 
     def __init__(self, operator: "Operator", inputs: Nesting, outputs: Nesting) -> None:
         self._operator = operator
-        self._inputs, self._outputs = _positions(inputs), _positions(outputs)
+        self._inputs, self._outputs = flat_positions(inputs), flat_positions(outputs)
         self._input_count = len(flatten(self._inputs)[0])
         try:
             sources, targets = operator.wiring.sources, operator.wiring.targets
@@ -130,6 +126,10 @@ class Plan:
         #: The tensors to keep for `backward`.
         self.saved_inputs = used(_INPUT, self._inputs)
         self.saved_outputs = used(_OUTPUT, self._outputs)
+        #: The outputs whose cotangents matter.
+        self.read_cotangents = frozenset(
+            used(_COTANGENT, self._outputs) if sources else flatten(self._outputs)[0]
+        )
         #: Saved inputs that the op overwrites. They must be copied before it runs.
         self.overwritten = frozenset(flatten(written)[0]).intersection(self.saved_inputs)
         #: The other inputs are declared to have no gradient.

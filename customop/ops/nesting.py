@@ -39,6 +39,11 @@ def nest(flat: Sequence[Any], nesting: Nesting) -> list[Any]:
     return values
 
 
+def flat_positions(nesting: Nesting) -> list[Any]:
+    """Each tensor's place in the flat list, nested as the tensors are."""
+    return nest(range(sum(1 if n == ONE else n for n in nesting if n is not None)), nesting)
+
+
 def map_tensors(function: Callable[[Any], Any], values: Sequence[Any]) -> list[Any]:
     """Applies `function` to each tensor. An optional list may have None among its items."""
     flat, nesting = flatten(values)

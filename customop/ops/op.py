@@ -27,6 +27,10 @@ class Op(native.Gate):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # An ordinary call goes straight to the gate. Only a tracer of Python code comes here.
+        if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            from customop.frameworks.torch.dynamo import trace
+
+            return trace(self, args, kwargs)
         return native.Gate.__call__(self, *args, **kwargs)
 
     def __repr__(self) -> str:

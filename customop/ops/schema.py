@@ -103,6 +103,10 @@ class Schema:
         return Signature(parameters, __validate_parameters__=False)
 
     @cached_property
+    def writes(self) -> bool:
+        return any(port.inplace for port in self.inputs)
+
+    @cached_property
     def unreturned_writes(self) -> tuple[Port, ...]:
         """The inputs that `mutating` declared: they are written, but no output carries them."""
         returned = {port.follows for port in self.outputs if port.inplace}

@@ -18,13 +18,17 @@ const dlpack::ExchangeApi* FindApi(PyTypeObject* type) {
   throw PythonError();
 }
 
-bool Any(const std::vector<Owned>& tests, PyObject* const* argument) {
-  for (const Owned& test : tests) {
-    const Owned result(PyObject_Vectorcall(test.get(), argument, argument ? 1 : 0, nullptr));
-    if (!result || (result.get() != Py_False && PyObject_IsTrue(result.get()))) {
-      PyErr_Clear();
-      return true;
-    }
+bool Holds(PyObject* test, PyObject* const* argument) {
+  const Owned result(PyObject_Vectorcall(test, argument, argument ? 1 : 0, nullptr));
+  if (result.get() == Py_False) return false;
+  const int truth = result ? PyObject_IsTrue(result.get()) : -1;
+  if (truth < 0) PyErr_Clear();
+  return truth != 0;
+}
+
+bool Any(const std::vector<ExchangeFamily::Test>& tests, PyObject* const* argument) {
+  for (const auto& [first, second] : tests) {
+    if (Holds(first.get(), argument) && (!second || Holds(second.get(), nullptr))) return true;
   }
   return false;
 }
@@ -44,7 +48,8 @@ bool ExchangeFamily::Borrow(PyObject* array, bool written, View& view) {
     return false;
   }
   view = dlpack::ViewOf(borrowed);
-  return dlpack::IsPlain(borrowed);
+  const bool complex = view.dtype == CUSTOMOP_COMPLEX64 || view.dtype == CUSTOMOP_COMPLEX128;
+  return dlpack::IsPlain(borrowed) && !(complex && Any(hooks_.not_plain_if_complex, &array));
 }
 
 Owned ExchangeFamily::Wrap(TensorRef tensor) {

@@ -12,13 +12,20 @@ namespace customop::runtime {
 // A test that is true, or that raises, keeps the call from the gate.
 class ExchangeFamily final : public Family {
  public:
+  struct Test {
+    Owned first;
+    // If there is one, it is given nothing, and must hold too. It is only asked if `first` holds.
+    Owned second;
+  };
+
   struct Hooks {
     // Given a tensor: its memory does not hold its values.
-    std::vector<Owned> not_plain;
+    std::vector<Test> not_plain;
+    std::vector<Test> not_plain_if_complex;
     // Given a tensor: it needs the adapter, as for a gradient.
-    std::vector<Owned> declines_tensor;
+    std::vector<Test> declines_tensor;
     // Given nothing: every call needs the adapter, as under a tracer.
-    std::vector<Owned> declines_call;
+    std::vector<Test> declines_call;
     // Given a tensor that was written in place.
     Owned mark_written;
   };

@@ -60,7 +60,13 @@ def exchange_family(
     type: type,
     *,
     not_plain: Iterable[Callable[[Any], object]],
-    declines_tensor: Iterable[Callable[[Any], object]],
-    declines_call: Iterable[Callable[[], object]],
+    not_plain_if_complex: Iterable[Callable[[Any], object]] = (),
+    # A pair counts if both hold.
+    declines_tensor: Iterable[
+        Callable[[Any], object] | tuple[Callable[[Any], object], Callable[[], object]]
+    ],
+    declines_call: Iterable[
+        Callable[[], object] | tuple[Callable[[], object], Callable[[], object]]
+    ],
     mark_written: Callable[[Any], object],
 ) -> Family: ...

@@ -1,0 +1,121 @@
+"""Records calls for PyTorch's autograd, and drives the gradient plan in the backward pass."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NoReturn
+
+import torch
+
+from customop.frameworks.torch import batching, routing
+from customop.frameworks.torch.calls import Call, Step, run
+from customop.frameworks.torch.tensors import DTYPE_NAMES, TENSORS, spec
+from customop.ops.shapes import Spec
+
+
+def _mark_writes(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequence[Any]) -> None:
+    """A buffer that the gradient ignores, such as a running mean, must not join the graph."""
+    for position in call.unreturned():
+        if tensors[position].requires_grad:
+            raise RuntimeError(
+                f"{call.argument(position)} needs a gradient, but is written to, and no output"
+                " carries one for its new value; declare the write with SetInplaceMap, or detach it"
+            )
+    read = call.operator.plan(call.nesting, call.outputs).read_cotangents
+    constant = [
+        results[result]
+        for result, position in call.destinations().items()
+        if result not in read and not tensors[position].requires_grad
+    ]
+    ctx.mark_non_differentiable(*constant)
+
+
+def _remember(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequence[Any]) -> None:
+    plan = call.operator.plan(call.nesting, call.outputs)
+    if plan.saved_inputs or plan.saved_outputs:
+        ctx.save_for_backward(
+            *map(tensors.__getitem__, plan.saved_inputs),
+            *map(results.__getitem__, plan.saved_outputs),
+        )
+    ctx.call = call
+    ctx.inputs = [(tensor.shape, tensor.dtype) for tensor in tensors]
+    if len(results) > 1:
+        # PyTorch would also fill the unused cotangents that the grad op does not take.
+        ctx.set_materialize_grads(False)
+        ctx.results = [None if r is None else (r.shape, r.dtype, r.device) for r in results]
+    if call.operator.schema.writes:
+        _mark_writes(ctx, call, tensors, results)
+
+
+class _Backward:
+    """The plan's view of one backward pass."""
+
+    spec = staticmethod(spec)
+    copy = staticmethod(TENSORS.dense_copy)
+
+    def __init__(self, ctx: Any) -> None:
+        self._ctx = ctx
+
+    def zeros(self, output: int) -> Any:
+        shape, dtype, device = self._ctx.results[output]
+        return torch.zeros(shape, dtype=dtype, device=device)
+
+    def call(
+        self, operator: Any, inputs: list[Any], attrs: tuple[Any, ...], expected: list[Any]
+    ) -> list[Any]:
+        return routing.route(operator, inputs, attrs, expected)
+
+
+class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
+    """The derivatives of a function whose arguments are a step, a call, and the call's tensors."""
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        call = ctx.call
+        specs = [Spec(tuple(shape), DTYPE_NAMES[dtype]) for shape, dtype in ctx.inputs]
+        plan = call.operator.plan(call.nesting, call.outputs)
+        saved = ctx.saved_tensors
+        return None, None, *plan.backward(_Backward(ctx), saved, cotangents, call.attrs, specs)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"{ctx.call.operator.schema.name}(): forward-mode differentiation is not supported;"
+            " use reverse mode, such as backward(), torch.func.vjp or torch.func.jacrev"
+        )
+
+
+class _Recorded(_Differentiable):
+    @staticmethod
+    def forward(ctx: Any, step: Step, call: Call, *tensors: Any) -> tuple[Any, ...]:
+        results = step(call, tensors)
+        _remember(ctx, call, tensors, results)
+        if step is run and call.operator.schema.writes:
+            ctx.mark_dirty(*map(tensors.__getitem__, call.written()))
+        return tuple(results)
+
+
+@cache
+def recorder(name: str) -> Callable[..., Sequence[Any]]:
+    """`recorder(name)(step, call, *tensors)` takes the step, under a node named for the op."""
+    # Function.apply adds only what torch.func needs, at a third of the whole cost.
+    return super(torch.autograd.Function, type(name, (_Recorded,), {})).apply  # type: ignore[no-any-return]
+
+
+class _Transformed(_Differentiable):
+    @staticmethod
+    def forward(step: Step, call: Call, *tensors: Any) -> tuple[Any, ...]:
+        return tuple(step(call, tensors))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        _remember(ctx, inputs[1], inputs[2:], output)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, step: Step, call: Call, *tensors: Any) -> Any:
+        results = batching.each_example(call, tensors, in_dims[2:], info.batch_size)
+        return tuple(results), tuple(None if result is None else 0 for result in results)
+
+
+def compute_transformed(call: Call, tensors: Sequence[Any]) -> Sequence[Any]:
+    """torch.func peels off each transform, and then computes the call on what they wrapped."""
+    return _Transformed.apply(routing.compute, call, *tensors)  # type: ignore[no-any-return]

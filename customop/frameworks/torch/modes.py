@@ -1,0 +1,75 @@
+"""What PyTorch is doing around a call: recording gradients, transforming, or tracing."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from operator import invert
+from typing import Any
+
+import torch
+from torch import _C
+from torch.autograd import forward_ad
+from torch.utils._device import DeviceContext
+
+#: Their operations all reach PyTorch's kernels, so ours may be handed their memory.
+ORDINARY_TYPES = (torch.Tensor, torch.nn.Parameter)
+
+transforming = _C._are_functorch_transforms_active
+
+# True unless the level is -1. The gate asks on every call, so this runs no Python code.
+in_dual_level = map(invert, map(vars(forward_ad).get, repeat("_current_level"))).__next__
+
+
+def has_observing_function_mode() -> bool:
+    """`torch.set_default_device` is a mode too, but it only concerns factory functions."""
+    modes = map(_C._get_function_stack_at, range(_C._len_torch_function_stack()))
+    return any(type(mode) is not DeviceContext for mode in modes)
+
+
+#: When the gate must leave a call to the adapter. A pair counts if both hold.
+GATE_TESTS = (
+    transforming,
+    in_dual_level,
+    _C._len_torch_dispatch_stack,
+    _C._is_tracing,
+    (_C._is_torch_function_mode_enabled, has_observing_function_mode),
+)
+
+
+def observed(tensors: Sequence[Any]) -> bool:
+    """Whether a mode, a tracer or a tensor needs to see the call as an op of PyTorch's own."""
+    for tensor in tensors:
+        if type(tensor) not in ORDINARY_TYPES or tensor.is_meta:
+            return True
+    return bool(
+        _C._len_torch_dispatch_stack()
+        or _C._is_tracing()
+        or (_C._is_torch_function_mode_enabled() and has_observing_function_mode())
+    )
+
+
+def abstract(tensors: Sequence[Any]) -> bool:
+    """Whether the call may be worked out, now or later, from shapes alone."""
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+    return (
+        any(t.is_meta or _C._dispatch_keys(t).has(_C.DispatchKey.Python) for t in tensors)
+        or _C._get_dispatch_mode(_C._TorchDispatchModeKey.FAKE) is not None
+        or get_proxy_mode() is not None
+    )
+
+
+def functionalizing() -> bool:
+    """Whether the innermost transform is the one that takes no autograd.Function."""
+    interpreter = _C._functorch.peek_interpreter_stack()
+    return bool(interpreter.key() == _C._functorch.TransformType.Functionalize)
+
+
+def recording(tensors: Sequence[Any]) -> bool:
+    """Whether a derivative, in either direction, is wanted of a call on these tensors."""
+    if _C.is_grad_enabled():
+        for tensor in tensors:
+            if tensor.requires_grad:
+                return True
+    return bool(in_dual_level()) and any(
+        forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors
+    )

@@ -1,0 +1,76 @@
+"""PyTorch's tensors as a kernel's inputs."""
+
+from typing import Any
+
+import torch
+
+from customop.frameworks.torch import modes
+from customop.ops.shapes import Spec
+from customop.ops.staging import Arrays, Footprint
+from customop.runtime import native
+
+DTYPES = {name: getattr(torch, name) for name in native.DTYPES if hasattr(torch, name)}
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+def spec(tensor: Any) -> Spec:
+    return Spec(tuple(tensor.shape), DTYPE_NAMES[tensor.dtype])
+
+
+def require_supported(tensor: Any) -> None:
+    """Raises TypeError, with a predicate as its text, if no dense copy has the tensor's meaning."""
+    if tensor.is_nested:
+        raise TypeError("is a nested tensor; pass its values(), or its parts from unbind()")
+    if tensor.layout is not torch.strided:
+        raise TypeError(f"has the layout {tensor.layout}; pass its to_dense()")
+    if tensor.dtype not in DTYPE_NAMES:
+        fix = "; pass its dequantize()" if tensor.is_quantized else ""
+        raise TypeError(f"has the unsupported dtype {tensor.dtype}{fix}")
+
+
+def from_numpy(array: Any, device: Any) -> Any:
+    """A copy: autograd could not tell if the array were changed before the backward pass."""
+    # PyTorch does not know NumPy's extension dtypes, such as bfloat16.
+    if array.dtype.isbuiltin == 2:
+        return from_numpy(array.view(f"i{array.itemsize}"), device).view(DTYPES[array.dtype.name])
+    return torch.from_numpy(array.copy()).to(device)
+
+
+def device_of(tensors: Any) -> Any:
+    """Where a call runs: beside an accelerator's tensors, those on the CPU are only parameters."""
+    return next((t.device for t in tensors if not t.is_cpu), torch.device("cpu"))
+
+
+class Tensors(Arrays):
+    family = native.exchange_family(
+        torch.Tensor,
+        not_plain=[torch.Tensor.is_neg],
+        not_plain_if_complex=[torch.Tensor.is_conj],
+        declines_tensor=[(torch.Tensor.requires_grad.__get__, torch.is_grad_enabled)],
+        declines_call=modes.GATE_TESTS,
+        mark_written=torch.autograd.graph.increment_version,
+    )
+
+    def owns(self, array: Any) -> bool:
+        return isinstance(array, torch.Tensor)
+
+    def unwrap(self, array: Any, written: bool) -> Any:
+        require_supported(array)
+        if not (array.is_cpu or array.is_cuda):
+            raise TypeError(f"is on {array.device}; move it to the CPU or a CUDA device")
+        return array
+
+    def dense_copy(self, array: Any) -> Any:
+        return array.clone(memory_format=torch.contiguous_format)
+
+    def write_back(self, array: Any, copy: Any) -> None:
+        array.copy_(copy)
+
+    def footprint(self, array: Any) -> Footprint:
+        strides = tuple(stride * array.itemsize for stride in array.stride())
+        return Footprint(array.data_ptr(), tuple(array.shape), strides, array.itemsize)
+
+
+TENSORS = Tensors()
+for ordinary in modes.ORDINARY_TYPES:
+    TENSORS.family.admit(ordinary)
