@@ -13,6 +13,8 @@ NUMPY = Numpy()
 
 # The package that defines an array type, and the module here whose `adapter_for(type)` serves it.
 _MODULES: dict[str, str] = {
+    "jax": "jax",
+    "jaxlib": "jax",
     "torch": "torch",
 }
 

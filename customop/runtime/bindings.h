@@ -21,5 +21,6 @@ py::object Named(const std::string& op, Body&& body) {
 void BindLibraries(py::module_& module);
 void BindKernels(py::module_& module);
 void BindExchange(py::module_& module);
+void BindXla(py::module_& module);
 
 }  // namespace customop::runtime

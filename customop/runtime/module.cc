@@ -16,4 +16,5 @@ PYBIND11_MODULE(native, module) {
   BindLibraries(module);
   BindKernels(module);
   BindExchange(module);
+  BindXla(module);
 }

@@ -13,6 +13,8 @@ TENSOR: int
 OUTPUT: int
 LIST: int
 OPTIONAL: int
+XLA_HANDLERS: dict[str, object]
+XLA_MARKS: tuple[str, str]
 
 class Function:
     @property
@@ -56,6 +58,9 @@ def open_gate(
     gate: Gate, kernel: Kernel, names: tuple[str, ...], defaults: dict[str, Any], /
 ) -> None: ...
 def open_library(path: bytes, /) -> list[dict[str, Any]]: ...
+def register_for_xla(
+    key: str, kernel: Kernel, is_gradient: bool, contradictions: Sequence[str], /
+) -> None: ...
 def exchange_family(
     type: type,
     *,
