@@ -4,6 +4,8 @@ import hashlib
 import os
 import struct
 import threading
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -18,6 +20,32 @@ _lock = threading.RLock()
 # Every build that has been loaded from each path, by digest.
 _binaries: dict[str, dict[str, Binary]] = {}
 _modules: dict[tuple[Binary, str], ModuleType] = {}
+_by_digest: dict[str, Binary] = {}
+# A forked worker unpickles ops, and must not inherit the lock from a thread that it does not have.
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)
+
+
+class Library(ModuleType):
+    """A module of ops. Unlike other modules it can be pickled and copied, as models hold it."""
+
+    __slots__ = ("__origin",)
+    # The interpreter has no fast path for a subclass of modules, but has one for plain objects.
+    __getattribute__ = object.__getattribute__
+
+    def __init__(self, name: str, binary: Any, ops: Mapping[str, Op | BrokenOp]) -> None:
+        super().__init__(name, f"Custom operators: {', '.join(ops) or 'none'}.")
+        vars(self).update(ops, __all__=list(ops))
+        self.__origin = binary, name, tuple(ops)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from customop.ops.pickling import reduce_module
+
+        return reduce_module(*self.__origin)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Library":
+        return self
 
 
 def _require_whole(image: bytes) -> None:
@@ -68,24 +96,54 @@ def _binary(path: str) -> Binary:
         declaration = Declaration(**fields)
         declarations.setdefault((declaration.name, declaration.order), []).append(declaration)
     earlier[digest] = Binary(path, image, digest, declarations)
+    _by_digest.setdefault(digest, earlier[digest])
     return earlier[digest]
 
 
-def _op(binary: Binary, name: str, module: str) -> Op | BrokenOp:
+def open_image(image: bytes, digest: str, home: str | None) -> Binary:
+    """The library with these bytes, loaded at most once. Raises OSError if it cannot run here."""
+    with _lock:
+        if digest in _by_digest:
+            return _by_digest[digest]
+        if hashlib.sha256(image).hexdigest() != digest:
+            raise OSError("its library is damaged")
+        if home and os.path.isfile(home) and Path(home).read_bytes() == image:
+            return _binary(home)
+        if not hasattr(os, "memfd_create"):
+            import tempfile
+
+            with tempfile.NamedTemporaryFile(prefix=f"customop-{digest}-", buffering=0) as file:
+                Path(file.name).write_bytes(image)
+                return _binary(file.name)
+        # A worker may have no folder that it can both write to and run code from.
+        # The file stays open, so that its path goes on naming this library.
+        descriptor = os.memfd_create(f"customop-{digest[:16]}")
+        try:
+            Path(path := f"/proc/self/fd/{descriptor}").write_bytes(image)
+            return _binary(path)
+        except OSError:
+            os.close(descriptor)
+            raise
+
+
+@cache
+def op_of(binary: Binary, name: str, module: str) -> Op | BrokenOp:
     try:
         operator = binary.operator(name, 0)
         if operator is None:
             raise DeclarationError(f"{name}(): it has a grad op, but no PD_BUILD_OP({name})")
         return Op(operator, module)
     except DeclarationError as error:
-        return BrokenOp(name, str(error))
+        return BrokenOp(name, str(error), (binary, module, name))
 
 
-def _module(binary: Binary, name: str) -> ModuleType:
-    ops = {op_name: _op(binary, op_name, name) for op_name, _ in binary.declarations}
-    module = ModuleType(name, f"Custom operators: {', '.join(ops) or 'none'}.")
-    vars(module).update(ops, __file__=binary.path, __all__=list(ops))
-    return module
+def module_of(binary: Binary, name: str) -> ModuleType:
+    with _lock:
+        if (binary, name) not in _modules:
+            ops = {op_name: op_of(binary, op_name, name) for op_name, _ in binary.declarations}
+            _modules[binary, name] = Library(name, binary, ops)
+            _modules[binary, name].__file__ = binary.path
+        return _modules[binary, name]
 
 
 def open_library(path: Path, name: str) -> ModuleType:
@@ -95,6 +153,4 @@ def open_library(path: Path, name: str) -> ModuleType:
             binary = _binary(os.path.abspath(path))
         except OSError as error:
             raise LibraryError(f"cannot load {path}: {error}", path=str(path)) from None
-        if (binary, name) not in _modules:
-            _modules[binary, name] = _module(binary, name)
-        return _modules[binary, name]
+        return module_of(binary, name)

@@ -65,6 +65,24 @@ class Op(native.Gate):
         schema = self._operator.schema.mutating(names)
         return Op(replace(self._operator, schema=schema), self.__module__)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from customop.ops.pickling import reduce_op
+
+        operator = self._operator
+        name, order = operator.declaration[:2]
+        writes = tuple(port.name for port in operator.schema.unreturned_writes)
+        return reduce_op(operator.binary, self.__module__, name, order, writes, operator.rule)
+
+    def __copy__(self) -> "Op":
+        return self
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Op":
+        from copy import deepcopy
+
+        # All else is immutable, but the rule may be a method of the model that is being copied.
+        rule = deepcopy(self._operator.rule, memo)
+        return self if rule is None or rule is self._operator.rule else self.with_shapes(rule)
+
     def _dispatch(self, arguments: tuple[Any, ...]) -> Any:
         return dispatch(self._operator, arguments)
 
@@ -76,20 +94,32 @@ native.keep_vectorcall(Op)
 
 
 class BrokenOp:
-    """Stands for an op whose declaration is wrong, so that the rest of its library still works."""
+    """Stands for an op that cannot run, so that the rest of its library or pickle still works."""
 
-    def __init__(self, name: str, problem: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        problem: str,
+        origin: tuple[Any, ...],
+        error: type[Exception] = DeclarationError,
+    ) -> None:
+        self._origin, self._error = origin, error
         self.__name__ = name
         self.__doc__ = self._problem = problem
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> NoReturn:
-        raise DeclarationError(self._problem)
+        raise self._error(self._problem)
 
     grad = property(__call__)
     with_shapes = mutating = __call__
 
     def __repr__(self) -> str:
         return f"<broken customop op {self._problem}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from customop.ops.pickling import reduce_op
+
+        return reduce_op(*self._origin)
 
 
 def _describe_port(schema: Schema, port: Port, is_output: bool) -> str:

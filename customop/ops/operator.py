@@ -36,6 +36,16 @@ class Binary:
             raise DeclarationError(f"{name}(): {_MACROS[order]}({name}) appears more than once")
         return Operator(self, declarations[0], parse(declarations[0]))
 
+    @cached_property
+    def home(self) -> str | None:
+        """Its path, if it finds other libraries relative to that, as in a repaired wheel."""
+        return self.path if b"$ORIGIN" in self.image else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from customop.ops.pickling import reduce_library
+
+        return reduce_library(self)
+
 
 @dataclass(frozen=True, eq=False)
 class Operator:
