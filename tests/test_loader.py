@@ -108,6 +108,18 @@ def test_calling_a_function_that_was_never_defined_raises_its_name():
     assert ops.add(ONE) == 2
 
 
+def test_a_c_op_may_call_an_undefined_function_too(tmp_path):
+    (tmp_path / "op.c").write_text("""
+#include <customop/abi.h>
+int on_gpu(void);
+static int run(CustomopCall* call) { return on_gpu(); }
+static CustomopOp op = {.name = "op", .kernel = {run}};
+CUSTOMOP_REGISTER(op)
+""")
+    with pytest.raises(customop.KernelError, match="on_gpu was called, but no source"):
+        customop.load("plain", tmp_path / "op.c").op()
+
+
 def test_an_older_cpp_runtime_in_the_process_is_worked_around_or_explained(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("newer.c").write_text("int newer(void) { return 0; }\n")

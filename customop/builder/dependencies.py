@@ -58,10 +58,11 @@ def parse_probe(text: str, own: Sequence[str]) -> SearchPath | None:
     listing = re.search(r'(?ms)^#include "\.\.\." search starts here:$(.*?)^End of search', text)
     if not listing:
         return None
-    # The place of a folder that does not exist yet is not given, so it counts as first.
-    missing = re.findall(r'(?m)^ignoring nonexistent directory "(.*)"$', text)
+    ignored = re.findall(r'(?m)^ignoring (?:nonexistent|duplicate) directory "(.*)"$', text)
     found = re.findall(r"(?m)^ (.*?)(?: \(framework directory\))?$", listing[1])
-    folders = tuple(path for path in dict.fromkeys(missing + found) if os.path.isabs(path))
+    # A folder that is ignored today may count tomorrow. Its place is not given, so it goes first.
+    order = [*(path for path in ignored if path not in found), *found]
+    folders = tuple(filter(os.path.isabs, dict.fromkeys(order)))
     named = re.findall(r'(?m)^COLLECT_GCC=(.*)$|^ "?(/.*?)"? (?:-E|-cc1) ', text)
     programs = (path for match in named for path in programs_behind("".join(match)))
     system = _also_resolved(path for path in folders if path not in own)

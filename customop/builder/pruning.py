@@ -80,7 +80,7 @@ def prune(cache: Cache, limit: int, spare: str = "") -> list[Slot]:
 
 
 def prune_when_due(cache: Cache, spare: str) -> None:
-    """Prune, but spend at most a fiftieth of the time on it, however large or slow the cache."""
+    """Prune, but use at most a fiftieth of a core for it, however large the cache."""
     limit, start = size_limit(), time.time()
     marker = Path(cache.path("next-prune"))
     with contextlib.suppress(OSError):

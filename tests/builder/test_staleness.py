@@ -117,6 +117,18 @@ def test_a_link_to_a_system_folder_can_be_retargeted(project):
         assert project.value(cxx_flags=["-isystem", link]) == value
 
 
+def test_a_folder_that_was_a_duplicate_can_come_to_shadow(project):
+    project.source("V", "#include <v.h>")
+    folders = [project.folder / name for name in ("first", "link", "last")]
+    folders[0].mkdir()
+    folders[1].symlink_to("first")
+    project.write("last/v.h", "#define V 1\n")
+    assert project.value(include_paths=folders) == 1
+    folders[1].unlink()
+    project.write("link/v.h", "#define V 2\n")
+    assert project.value(include_paths=folders) == 2
+
+
 @pytest.mark.parametrize("variable", ["CPATH", "C_INCLUDE_PATH"])
 def test_include_variables_count(project, variable):
     project.source("V", "#include <v.h>")
