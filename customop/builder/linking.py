@@ -28,7 +28,7 @@ _ALSO_FOR_LINKING = re.compile(
 )
 _UNDEFINED = re.compile(r"undefined (?:reference to [`']|symbol: )([^'\s]+)")
 # Python and the sanitizers supply these when the library is loaded.
-_FROM_PROCESS = re.compile(r"_?Py|__(asan|lsan|msan|tsan|ubsan|sanitizer)_")
+_FROM_PROCESS = re.compile(r"_?Py[A-Z_]|__(asan|lsan|msan|tsan|ubsan|sanitizer)_")
 
 STUB_HEAD = """#include <exception>
 namespace {

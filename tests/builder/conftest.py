@@ -90,12 +90,13 @@ class Project:
         self._log.unlink(missing_ok=True)
         return names
 
-    def start(self, *names, setup="", verbose=False, **options):
+    def start(self, *names, setup="", verbose=False, launcher=(), **options):
         """Another process, which builds the project and prints its value."""
         script = CHILD.format(setup=setup, verbose=verbose)
         sources = [self.folder / each for each in names or ["op.c"]]
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-        self._children.append(subprocess.Popen([sys.executable, "-c", script, *sources], **options))
+        command = [*launcher, sys.executable, "-c", script, *sources]
+        self._children.append(subprocess.Popen(command, **options))
         return self._children[-1]
 
     def value_elsewhere(self, *names, **options):

@@ -3,7 +3,9 @@
 import errno
 import json
 import os
+import re
 import stat
+import subprocess
 import time
 from pathlib import Path
 
@@ -51,6 +53,19 @@ def test_a_cache_that_cannot_be_written_gets_the_cause_and_the_fix(project, monk
         with pytest.raises(BuildError, match=f"{os.strerror(code)}.*CUSTOMOP_CACHE_DIR"):
             project.build()
     assert project.value() == 7
+
+
+def test_a_read_only_cache_serves_hits_and_explains_misses(project):
+    project.source(7)
+    project.build()
+    subprocess.run(["chmod", "-R", "a-w", project.cache], check=True)
+    # Root ignores permissions, unless it gives up the capability to.
+    launcher = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    assert project.value_elsewhere(launcher=launcher) == 7
+    project.source(8)
+    errors = project.start(launcher=launcher).communicate()[1]
+    subprocess.run(["chmod", "-R", "u+w", project.cache], check=True)
+    assert re.search("Permission denied.*Set CUSTOMOP_CACHE_DIR", errors)
 
 
 def test_edit_cycles_stay_under_the_limit(project):

@@ -95,6 +95,11 @@ def test_an_undefined_variable_is_a_build_error(project, name):
         project.build("op.cc")
 
 
+def test_pythons_functions_are_left_for_the_process_to_supply(project):
+    project.source("Py_IsInitialized()", "int Py_IsInitialized(void);")
+    assert project.value() == 1
+
+
 def test_a_shared_library_is_found_at_load_and_is_not_stubbed(project):
     part = project.write("lib/part.c", "int shared_part(void) { return 7; }\n")
     subprocess.run(["gcc", "-shared", part, "-o", part.with_name("libsharedpart.so")], check=True)
