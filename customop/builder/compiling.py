@@ -22,7 +22,7 @@ from customop.builder.dependencies import (
 )
 from customop.builder.facts import CONTENT, PROGRAM, Fact, Facts
 from customop.builder.precompiled import opening_includes
-from customop.builder.spec import INLINE_HEADER, Source, with_folders
+from customop.builder.spec import INLINE_HEADER, Source
 from customop.builder.toolchain import INCLUDE_VARIABLES, programs_behind
 from customop.builder.watch import FileChanged
 from customop.builder.workspace import Outcome, Step
@@ -230,9 +230,7 @@ class Compiler:
         facts, pinned = survey.headers(list(dict.fromkeys(read)), source.text or "", search)
         facts |= {path: self._attempt.lookup.disk.observe(path) for path in files_named_in(flags)}
         # Debug information and flags that could not be made portable name the files where they are.
-        fixed = [word for word, folder in with_folders(flags) if folder is None]
-        pinned = pinned or any(_DEBUG_FLAG.match(word) for word in fixed)
-        pinned = pinned or any(folder in word for word in fixed for folder in self._spec.folders)
+        pinned = pinned or any(map(_DEBUG_FLAG.match, flags)) or self._spec.hides_folder(flags)
         project, system = survey.divide(facts, search, pinned)
         programs = self._programs(search)
         compiler = programs_behind(self._commands.toolchain.compiler[0])

@@ -11,7 +11,7 @@ from customop.builder.attempt import Attempt
 from customop.builder.commands import Commands
 from customop.builder.dependencies import SearchPath, Survey, files_named_in
 from customop.builder.facts import Facts, presence
-from customop.builder.spec import with_folders
+from customop.builder.spec import is_within, with_folders
 from customop.builder.toolchain import which
 from customop.builder.watch import FileChanged
 from customop.builder.workspace import Outcome, Step
@@ -163,8 +163,9 @@ def _library_facts(attempt: Attempt, traced: list[str]) -> tuple[Facts, Facts]:
     spec, disk = attempt.lookup.spec, attempt.lookup.disk
     flags = spec.link_flags
     given = [word for word, folder in with_folders(flags) if folder and folder != word]
-    facts = {path: disk.observe(path) for path in (*traced, *given, *files_named_in(flags))}
-    own = [folder for _, folder in with_folders(flags) if folder]
+    given += files_named_in(flags)
+    facts = {path: disk.observe(path) for path in (*traced, *given)}
+    own = [*(folder for _, folder in with_folders(flags) if folder), *map(os.path.dirname, given)]
     own += attempt.commands.toolchain.folders_in("LIBRARY_PATH")
     others = [*map(os.path.dirname, facts), "/usr/local/lib"]
     names = re.findall(r"(?:^|[\n,])-l\n?([^\n,]+)", "\n".join(flags))
@@ -174,8 +175,11 @@ def _library_facts(attempt: Attempt, traced: list[str]) -> tuple[Facts, Facts]:
                 facts.setdefault(path := os.path.join(folder, file), presence(path))
     if any(attempt.watch.disturbed(facts)):
         raise FileChanged(attempt.watch.suspects[0])
-    system = tuple(dict.fromkeys(folder for folder in others if folder not in own))
+    project = [folder for folder in (*own, *spec.folders) if folder != "/"]
+    system = tuple(
+        folder for folder in set(others) if not any(is_within(folder, each) for each in project)
+    )
     search = SearchPath((*own, *system), system, ())
     # A shared library is loaded from where it was linked, even if the project has been copied.
-    pinned = bool(_shared_library_folders(flags))
+    pinned = bool(_shared_library_folders(flags)) or spec.hides_folder(flags)
     return Survey(spec, disk).divide(facts, search, pinned)

@@ -81,6 +81,11 @@ class BuildSpec:
         """The same, with `{n}` for the nth folder: text that survives a move."""
         return self.respell(words, [f"{{{index}}}" for index in range(len(self.folders))])
 
+    def hides_folder(self, flags: Iterable[str]) -> bool:
+        """Whether one of the folders is inside a flag, where `portable` does not see it."""
+        fixed = [word for word, folder in with_folders(flags) if folder is None]
+        return any(folder in word for word in fixed for folder in self.folders)
+
     def locate(self, path: str) -> str:
         """Where a portable path is now."""
         if not path.startswith("{"):

@@ -166,6 +166,19 @@ def test_a_linked_archive_counts(project, monkeypatch, flags, kind):
     assert project.compiled() == ["op.c"]
 
 
+@pytest.mark.parametrize("path", ["libpart.a", "lib/libpart.a"])
+def test_an_archive_inside_a_flag_is_watched_where_the_flag_says(project, path):
+    project.source("part()", "int part(void);")
+    archive(project, path, 1)
+    flags = [f"-Wl,{project.folder / path}"]
+    assert project.value(link_flags=flags) == 1
+    shutil.copytree(project.folder, project.scratch / "clone")
+    archive(project, path, 2)
+    project.setenv("CUSTOMOP_NO_BUILD", "1")
+    with pytest.raises(errors.BuildError, match=r"libpart\.a changed"):
+        project.build("../clone/op.c", link_flags=flags)
+
+
 def test_a_new_archive_shadows_an_old_one(project):
     project.source("part()", "int part(void);")
     folders = [project.folder / "first", project.folder / "second"]
