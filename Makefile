@@ -6,13 +6,16 @@ INSTALL_INPUTS := pyproject.toml setup.py \
 CXX_FILES = $(shell find customop tests examples benchmarks $(wildcard templates) \
 	-name '*.h' -o -name '*.c' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo test lint format bench
+.PHONY: demo test test-gpu lint format bench ptx
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_op/run.py
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+test-gpu:
+	$(PYTHON) tests/cuda/run_on_gpu.py
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check
@@ -27,6 +30,9 @@ format: $(VENV)/.installed-test
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(SECTIONS)
+
+ptx:
+	$(PYTHON) tests/cuda/ptx.py > customop/runtime/gpu_convert.ptx.h
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -36,6 +36,15 @@ class Mode:
         raise NotImplementedError
 
 
+class Numpy(Mode):
+    def array(self, values):
+        return values
+
+    def numpy(self, array):
+        assert type(array) is np.ndarray
+        return array
+
+
 @dataclass(frozen=True)
 class Case:
     name: str

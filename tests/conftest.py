@@ -16,9 +16,11 @@ def shared_cache(tmp_path_factory):
     root = tmp_path_factory.getbasetemp()
     if "PYTEST_XDIST_WORKER" in os.environ:
         root = root.parent
+    # Set by a test that runs other tests in a process of their own.
+    cache = Path(os.environ.get("CUSTOMOP_TEST_CACHE", root / "cache"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("CUSTOMOP_CACHE_DIR", str(root / "cache"))
-        yield root / "cache"
+        patch.setenv("CUSTOMOP_CACHE_DIR", str(cache))
+        yield cache
 
 
 @pytest.fixture(scope="session")

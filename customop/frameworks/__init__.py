@@ -13,6 +13,7 @@ NUMPY = Numpy()
 
 # The package that defines an array type, and the module here whose `adapter_for(type)` serves it.
 _MODULES: dict[str, str] = {
+    "cupy": "cupy",
     "jax": "jax",
     "jaxlib": "jax",
     "torch": "torch",

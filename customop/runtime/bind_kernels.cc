@@ -1,6 +1,7 @@
 // What the dispatcher uses to re-enter the runtime.
 #include "bindings.h"
 #include "capsule.h"
+#include "described_family.h"
 #include "eager_call.h"
 #include "gate.h"
 #include "numpy_family.h"
@@ -9,7 +10,7 @@
 namespace customop::runtime {
 namespace {
 
-Kernel MakeKernel(std::string name, const CustomopFunction& function, bool built_with_cuda,
+Kernel MakeKernel(std::string name, const Function& function, bool built_with_cuda,
                   const std::vector<std::tuple<std::string, bool, bool, bool>>& inputs,
                   std::vector<uint32_t> attr_types,
                   const std::vector<std::tuple<std::string, bool, bool, bool, int>>& outputs,
@@ -84,8 +85,18 @@ PyTypeObject* AsType(const py::type& type) { return reinterpret_cast<PyTypeObjec
 void BindKernels(py::module_& module) {
   py::class_<Family, std::unique_ptr<Family, py::nodelete>>(module, "Family")
       .def("is_plain", &IsPlain)
+      .def(
+          "allocate_gpu_arrays_with",
+          [](Family& family, py::handle empty) { family.AllocateGpuArraysWith(Hold(empty.ptr())); })
       .def("admit", [](Family& family, const py::type& type) { AdmitType(AsType(type), &family); });
   module.attr("NUMPY") = py::cast<Family*>(&NumpyFamily::Get());
+
+  module.def(
+      "described_family",
+      [](py::handle describe, py::handle stream) {
+        return MakeDescribedFamily(Hold(describe.ptr()), Hold(stream.ptr()));
+      },
+      py::return_value_policy::reference);
 
   py::class_<Kernel>(module, "Kernel").def(py::init(&MakeKernel)).def("run", &Run);
 

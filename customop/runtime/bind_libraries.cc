@@ -3,6 +3,7 @@
 
 #include "bindings.h"
 #include "host.h"
+#include "kernel.h"
 #include "values.h"
 
 namespace customop::runtime {
@@ -20,7 +21,7 @@ class Inference final : public Call {
   std::vector<int32_t> dtypes;
 };
 
-py::object Infer(const CustomopFunction& function, const std::string& op,
+py::object Infer(const Function& function, const std::string& op,
                  const std::vector<std::pair<uint32_t, py::object>>& arguments) {
   Values values(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -47,10 +48,6 @@ py::tuple Texts(const char* const* texts) {
   return py::tuple(list);
 }
 
-py::object Function(const CustomopFunction& function) {
-  return function.run ? py::cast(function) : py::none();
-}
-
 [[noreturn]] void RefuseLibrary(const py::str& why) {
   PyErr_SetObject(PyExc_OSError, why.ptr());
   throw PythonError();
@@ -71,6 +68,9 @@ py::list OpenLibrary(const py::bytes& path) {
   }
   if (library.error) RefuseLibrary(Text(library.error));
 
+  const auto bound = [&](const CustomopFunction& function) {
+    return function.run ? py::cast(Function{function, &library}) : py::none();
+  };
   using namespace py::literals;
   py::list declarations;
   for (const CustomopOp* op = library.ops; op; op = op->next) {
@@ -78,8 +78,8 @@ py::list OpenLibrary(const py::bytes& path) {
         py::dict("name"_a = Text(op->name ? op->name : ""), "order"_a = op->order,
                  "inputs"_a = Texts(op->inputs), "outputs"_a = Texts(op->outputs),
                  "attrs"_a = Texts(op->attrs), "inplace"_a = Texts(op->inplace),
-                 "kernel"_a = Function(op->kernel), "infer_shape"_a = Function(op->infer_shape),
-                 "infer_dtype"_a = Function(op->infer_dtype),
+                 "kernel"_a = bound(op->kernel), "infer_shape"_a = bound(op->infer_shape),
+                 "infer_dtype"_a = bound(op->infer_dtype),
                  "cuda"_a = static_cast<bool>(library.flags & CUSTOMOP_BUILT_WITH_CUDA)));
   }
   declarations.attr("reverse")();
@@ -116,9 +116,9 @@ int CpuLevel() {
 }  // namespace
 
 void BindLibraries(py::module_& module) {
-  py::class_<CustomopFunction>(module, "Function", py::module_local())
+  py::class_<Function>(module, "Function", py::module_local())
       .def_property_readonly("params",
-                             [](const CustomopFunction& function) -> py::object {
+                             [](const Function& function) -> py::object {
                                if (!function.params) return py::none();
                                return py::cast(std::vector<uint32_t>(
                                    function.params, function.params + function.num_params));

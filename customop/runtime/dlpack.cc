@@ -81,8 +81,9 @@ Managed* Export(TensorRef tensor) {
     sizes[axis] = tensor->shape.sizes[axis];
     strides[axis] = step;
   }
-  const Array array{
-      tensor->data, tensor->device, static_cast<int32_t>(rank), dtype, sizes, strides, 0};
+  // Pinned memory is CPU memory to anyone who does not allocate it.
+  const CustomopDevice device = tensor->device.type == CUSTOMOP_GPU ? tensor->device : kCpu;
+  const Array array{tensor->data, device, static_cast<int32_t>(rank), dtype, sizes, strides, 0};
   StorageRef storage = tensor->Unique() ? tensor->TakeStorage() : Share(tensor->storage());
   *managed = {{kMajorVersion, kMinorVersion}, storage.release(), DeleteExported, 0, array};
   return managed;

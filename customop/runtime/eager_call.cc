@@ -1,5 +1,7 @@
 #include "eager_call.h"
 
+#include <optional>
+
 #include "invocation.h"
 #include "numpy_family.h"
 #include "values.h"
@@ -118,8 +120,8 @@ class EagerCall {
   }
 
   void RunKernel() {
+    scope_.emplace(family_);
     WithoutGil([&] {
-      const Caller::Scope scope(family_);
       invocation_.Run(attrs_.data());
       invocation_.MakeResultsExclusive();
     });
@@ -127,7 +129,7 @@ class EagerCall {
 
   Owned Result(int position) {
     TensorRef tensor = invocation_.TakeResult(position);
-    return tensor ? family_->Wrap(std::move(tensor)) : Hold(Py_None);
+    return tensor ? family_->Output(std::move(tensor)) : Hold(Py_None);
   }
 
   template <class Item>
@@ -149,6 +151,8 @@ class EagerCall {
   PyObject* const* inputs_;
   InlineVector<PyObject*> written_;
   Values attrs_;
+  // Outlives the invocation, whose last act may be a copy on the caller's stream.
+  std::optional<Caller::Scope> scope_;
   Invocation invocation_;
 };
 

@@ -8,21 +8,6 @@
 namespace customop::runtime {
 namespace {
 
-template <class T>
-constexpr bool kIsComplex = std::is_same_v<T, complex64> || std::is_same_v<T, complex128>;
-
-template <class To, class From>
-To Convert(From value) {
-  if constexpr (kIsComplex<From> && !kIsComplex<To> && !std::is_same_v<To, bool>) {
-    return Convert<To>(value.real);
-  } else if constexpr (std::is_integral_v<To> && sizeof(To) < 4 && !std::is_same_v<To, bool>) {
-    // Through int, so that a negative float wraps as an integer would.
-    return static_cast<To>(static_cast<int>(value));
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
 [[noreturn]] void RefuseDtype(int32_t dtype) {
   throw Failure(CUSTOMOP_ERROR_TYPE,
                 std::string("expected numbers, got ") + DataTypeName(DataType(dtype)));
@@ -41,7 +26,7 @@ void ConvertElements(void* target, int32_t target_dtype, const void* source, int
       } else {
         const From* first = static_cast<const From*>(source);
         std::transform(first, first + count, static_cast<To*>(target),
-                       [](From value) { return Convert<To>(value); });
+                       [](From value) { return ConvertElement<To>(value); });
       }
     });
     if (!numeric) RefuseDtype(source_dtype);

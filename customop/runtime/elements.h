@@ -1,4 +1,4 @@
-// Loops over elements in CPU memory, for any numeric dtype.
+// Elements of any numeric dtype, and loops over them in CPU memory.
 #pragma once
 
 #include "customop/dtype.h"
@@ -14,7 +14,7 @@ inline size_t ItemSize(int32_t dtype) {
 
 // Calls `visit` with a zero of the dtype's C++ type. False if the dtype is not numeric.
 template <class Visitor>
-bool VisitNumeric(int32_t dtype, Visitor&& visit) {
+CUSTOMOP_HOST_DEVICE bool VisitNumeric(int32_t dtype, Visitor&& visit) {
   switch (dtype) {
 #define CUSTOMOP_ROW_(constant, Type) \
   case CUSTOMOP_##constant:           \
@@ -24,6 +24,21 @@ bool VisitNumeric(int32_t dtype, Visitor&& visit) {
 #undef CUSTOMOP_ROW_
     default:
       return false;
+  }
+}
+
+template <class T>
+constexpr bool kIsComplex = std::is_same_v<T, complex64> || std::is_same_v<T, complex128>;
+
+template <class To, class From>
+CUSTOMOP_HOST_DEVICE To ConvertElement(From value) {
+  if constexpr (kIsComplex<From> && !kIsComplex<To> && !std::is_same_v<To, bool>) {
+    return ConvertElement<To>(value.real);
+  } else if constexpr (std::is_integral_v<To> && sizeof(To) < 4 && !std::is_same_v<To, bool>) {
+    // Through int, so that a negative float wraps as an integer would.
+    return static_cast<To>(static_cast<int>(value));
+  } else {
+    return static_cast<To>(value);
   }
 }
 

@@ -2,12 +2,24 @@
 
 #include <vector>
 
+#include "gpu_arrays.h"
+
 namespace customop::runtime {
 namespace {
 
 std::vector<std::pair<PyTypeObject*, Family*>> admitted;
 
 }  // namespace
+
+Owned Family::Output(TensorRef tensor) {
+  if (Allocates(tensor->device)) return AllocatedArray(*this, std::move(tensor));
+  return Wrap(std::move(tensor));
+}
+
+CUSTOMOP_HOT_PATH StorageRef Family::Allocate(const View& wanted, size_t bytes) {
+  if (Allocates(wanted.device)) return AllocateArray(*this, gpu_empty_.get(), wanted);
+  return AllocateOwn(bytes, wanted.device);
+}
 
 void AdmitType(PyTypeObject* type, Family* family) {
   Py_INCREF(type);

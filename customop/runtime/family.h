@@ -22,6 +22,20 @@ class Family : public Caller {
 
   // Called for each written array once the kernel has run, even if it failed.
   virtual void MarkWritten(PyObject* array) {}
+
+  // From now on GPU tensors are arrays made by `empty(shape, dtype name, device id)`.
+  void AllocateGpuArraysWith(Owned empty) { gpu_empty_ = std::move(empty); }
+
+  // An exclusive tensor as the array that a call returns.
+  Owned Output(TensorRef tensor);
+
+  // This one is called without the GIL.
+  StorageRef Allocate(const View& wanted, size_t bytes) override;
+
+ private:
+  bool Allocates(CustomopDevice device) const { return device.type == CUSTOMOP_GPU && gpu_empty_; }
+
+  Owned gpu_empty_;
 };
 
 // Lets the gate run calls on arrays of exactly this type.

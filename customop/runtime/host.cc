@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "failure.h"
+#include "gpu.h"
 
 namespace customop::runtime {
 namespace {
@@ -80,7 +81,11 @@ constexpr CustomopHost MakeHost() {
     return Guarded([&] { Whole(target).Fill(*value); });
   };
 
-  host.current_gpu = []() -> int32_t { return 0; };
+  host.current_gpu = [] {
+    int32_t device = 0;
+    Guarded([&] { device = gpu::CurrentDevice(); });
+    return device;
+  };
   host.stream = [](CustomopDevice device, void** stream) {
     return Guarded([&] { *stream = Caller::Current().Stream(device); });
   };

@@ -1,6 +1,9 @@
 #include "invocation.h"
 
+#include <optional>
+
 #include "failure.h"
+#include "gpu.h"
 
 namespace customop::runtime {
 namespace {
@@ -65,7 +68,41 @@ void Invocation::EndInput() {
 }
 
 void Invocation::Run(const CustomopValue* attrs) {
-  CheckDevices();
+  const bool uses_gpu =
+      kernel_.built_with_cuda || std::any_of(slots_.begin(), slots_.end(), [](Tensor* input) {
+        return input->device.type == CUSTOMOP_GPU;
+      });
+  if (uses_gpu) {
+    RunWithCuda(attrs);
+  } else {
+    RunKernel(attrs);
+  }
+}
+
+CUSTOMOP_OFF_PATH void Invocation::RunWithCuda(const CustomopValue* attrs) {
+  const uint64_t uses = gpu::Uses();
+  std::optional<gpu::Scope> scope;
+  if (const int32_t device = InputsGpu(); device >= 0) scope.emplace(device);
+
+  // Asking starts the library's CUDA runtime, so a call that stays on the CPU does not. Asking also
+  // clears the error, which would otherwise be raised by some later call.
+  const CustomopLibrary& library = *kernel_.function.library;
+  const auto launch_error = [&] {
+    return gpu::Uses() != uses && library.cuda_last_error ? library.cuda_last_error() : 0;
+  };
+  try {
+    RunKernel(attrs);
+  } catch (const Failure&) {
+    launch_error();
+    throw;
+  }
+  if (const int error = launch_error()) {
+    throw Failure(CUSTOMOP_ERROR_KERNEL,
+                  "CUDA error " + std::to_string(error) + ": " + library.cuda_error_string(error));
+  }
+}
+
+void Invocation::RunKernel(const CustomopValue* attrs) {
   if (kernel_.writes) SeparateWrites();
   if (kernel_.takes_outputs) AddOutputSlots();
   // What absent arguments point to.
@@ -124,16 +161,25 @@ CUSTOMOP_HOT_PATH void Invocation::TakeTensor(TensorRef tensor) {
   Append(results_, std::move(tensor));
 }
 
-void Invocation::CheckDevices() const {
+int32_t Invocation::InputsGpu() const {
+  const auto where = [&](size_t i) {
+    return "'" + InputName(i) + "' is on " + Spell(slots_[i]->device);
+  };
+  std::optional<size_t> first;
   for (size_t i = 0; i < lent_.size(); ++i) {
-    if (slots_[i]->device.type == CUSTOMOP_GPU && !kernel_.built_with_cuda) {
-      Fail(CUSTOMOP_ERROR_VALUE, [&] {
-        return "'" + InputName(i) + "' is on " + Spell(slots_[i]->device) +
-               ", but the library was built without CUDA; add a .cu source, or move the "
-               "tensor to the CPU";
-      });
+    if (slots_[i]->device.type != CUSTOMOP_GPU) continue;
+    if (!kernel_.built_with_cuda) {
+      throw Failure(CUSTOMOP_ERROR_VALUE, where(i) +
+                                              ", but the library was built without CUDA; add a .cu "
+                                              "source, or move the tensor to the CPU");
+    }
+    if (!first) first = i;
+    if (slots_[i]->device.id != slots_[*first]->device.id) {
+      throw Failure(CUSTOMOP_ERROR_VALUE,
+                    where(*first) + ", but " + where(i) + "; move them to one GPU");
     }
   }
+  return first ? slots_[*first]->device.id : -1;
 }
 
 // The kernel reads what the caller passed, even where it writes to the same memory.
@@ -155,7 +201,8 @@ CUSTOMOP_OFF_PATH void Invocation::SeparateWrites() {
 }
 
 CUSTOMOP_OFF_PATH void Invocation::AddOutputSlots() {
-  const CustomopDevice device = lent_.size() ? slots_[0]->device : kCpu;
+  const int32_t gpu = InputsGpu();
+  const CustomopDevice device = gpu < 0 ? kCpu : CustomopDevice{CUSTOMOP_GPU, gpu};
   for (const Kernel::Output& output : kernel_.outputs) {
     if (output.inplace) {
       outputs_.push_back(inputs_[output.follows]);

@@ -48,7 +48,10 @@ class Invocation final : private Call {
 
   void TakeTensor(TensorRef tensor) override;
 
-  void CheckDevices() const;
+  void RunWithCuda(const CustomopValue* attrs);
+  void RunKernel(const CustomopValue* attrs);
+  // The GPU that the inputs are on, or -1.
+  int32_t InputsGpu() const;
   void SeparateWrites();
   void AddOutputSlots();
   CustomopValue Argument(Kernel::Param param, const CustomopValue* attrs) const;

@@ -8,6 +8,10 @@
 
 namespace customop::runtime {
 
+struct Function : CustomopFunction {
+  const CustomopLibrary* library;
+};
+
 struct Kernel {
   struct Input {
     std::string name;
@@ -32,7 +36,7 @@ struct Kernel {
   };
 
   std::string name;
-  CustomopFunction function;
+  Function function;
   bool built_with_cuda;
   std::vector<Input> inputs;
   std::vector<uint32_t> attr_types;

@@ -5,22 +5,20 @@
 namespace customop::runtime {
 namespace {
 
+const std::pair<int32_t, PyObject* const*> kExceptionTypes[] = {
+    {CUSTOMOP_ERROR_VALUE, &PyExc_ValueError},
+    {CUSTOMOP_ERROR_TYPE, &PyExc_TypeError},
+    {CUSTOMOP_ERROR_INDEX, &PyExc_IndexError},
+    {CUSTOMOP_ERROR_UNIMPLEMENTED, &PyExc_NotImplementedError},
+    {CUSTOMOP_ERROR_MEMORY, &PyExc_MemoryError},
+};
+
 Owned ExceptionType(int32_t kind) {
-  switch (kind) {
-    case CUSTOMOP_ERROR_VALUE:
-      return Hold(PyExc_ValueError);
-    case CUSTOMOP_ERROR_TYPE:
-      return Hold(PyExc_TypeError);
-    case CUSTOMOP_ERROR_INDEX:
-      return Hold(PyExc_IndexError);
-    case CUSTOMOP_ERROR_UNIMPLEMENTED:
-      return Hold(PyExc_NotImplementedError);
-    case CUSTOMOP_ERROR_MEMORY:
-      return Hold(PyExc_MemoryError);
-    default:
-      const Owned errors(PyImport_ImportModule("customop.errors"));
-      return Owned(errors ? PyObject_GetAttrString(errors.get(), "KernelError") : nullptr);
+  for (const auto& [known, type] : kExceptionTypes) {
+    if (known == kind) return Hold(*type);
   }
+  const Owned errors(PyImport_ImportModule("customop.errors"));
+  return Owned(errors ? PyObject_GetAttrString(errors.get(), "KernelError") : nullptr);
 }
 
 }  // namespace
@@ -32,6 +30,23 @@ PyObject* RaiseInPython(const std::string& op) {
   if (!message) return nullptr;
   if (const Owned type = ExceptionType(failure.kind)) PyErr_SetObject(type.get(), message.get());
   return nullptr;
+}
+
+void ThrowPythonErrorAsFailure() {
+  int32_t kind = CUSTOMOP_ERROR_KERNEL;
+  for (const auto& [known, type] : kExceptionTypes) {
+    if (PyErr_ExceptionMatches(*type)) kind = known;
+  }
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  PyErr_NormalizeException(&type, &value, &traceback);
+  const Owned held[] = {Owned(type), Owned(value), Owned(traceback)};
+  const Owned text(kind == CUSTOMOP_ERROR_KERNEL
+                       ? PyUnicode_FromFormat("%s: %S", Py_TYPE(value)->tp_name, value)
+                       : PyObject_Str(value));
+  const char* message = text ? PyUnicode_AsUTF8(text.get()) : nullptr;
+  PyErr_Clear();
+  throw Failure(kind, message ? message : "an unprintable Python exception");
 }
 
 }  // namespace customop::runtime

@@ -13,6 +13,7 @@
 #include <numpy/arrayscalars.h>
 
 #include <memory>
+#include <stdexcept>
 #include <string>
 
 namespace customop::runtime {
@@ -49,6 +50,35 @@ void WithoutGil(Body&& body) {
   }
   PyEval_RestoreThread(state);
   if (error) std::rethrow_exception(error);
+}
+
+// False once the interpreter has begun to shut down, when taking the GIL would end the thread.
+inline bool PythonIsRunning() { return Py_IsInitialized(); }
+
+// Holds the GIL while it lives, on any thread.
+class HoldGil {
+ public:
+  HoldGil() : state_(PyGILState_Ensure()) {}
+  ~HoldGil() { PyGILState_Release(state_); }
+  HoldGil(const HoldGil&) = delete;
+
+ private:
+  PyGILState_STATE state_;
+};
+
+// Clears Python's error, and throws it as a Failure of the nearest kind.
+[[noreturn]] void ThrowPythonErrorAsFailure();
+
+// Runs `body` with the GIL, for a kernel. A Python error becomes a Failure.
+template <class Body>
+auto WithGil(Body&& body) {
+  if (!PythonIsRunning()) throw std::runtime_error("Python is shutting down");
+  const HoldGil gil;
+  try {
+    return body();
+  } catch (const PythonError&) {
+    ThrowPythonErrorAsFailure();
+  }
 }
 
 // Runs `body`, which gives an Owned, at the edge of a function that Python calls.

@@ -6,6 +6,7 @@
 
 #include "block_cache.h"
 #include "failure.h"
+#include "gpu.h"
 
 namespace customop::runtime {
 namespace {
@@ -63,6 +64,8 @@ static_assert(sizeof(SmallStorage) == kAlignment + SmallStorage::kMostBytes);
 
 StorageRef AllocateOwn(size_t bytes, CustomopDevice device) {
   if (device.type != CUSTOMOP_CPU) {
+    if (device.type == CUSTOMOP_GPU || device.type == CUSTOMOP_GPU_PINNED)
+      return gpu::Allocate(bytes, device);
     Fail(CUSTOMOP_ERROR_KERNEL, [&] { return "cannot allocate a tensor on " + Spell(device); });
   }
   if (bytes <= SmallStorage::kMostBytes) return StorageRef(new SmallStorage(bytes));

@@ -49,6 +49,15 @@ inline bool operator==(CustomopDevice a, CustomopDevice b) {
   return a.type == b.type && a.id == b.id;
 }
 
+// Dense memory that belongs to a caller.
+struct View {
+  void* data;
+  const int64_t* sizes;
+  int64_t rank;
+  int32_t dtype;
+  CustomopDevice device;
+};
+
 // May be released on any thread, and after Python has shut down.
 class Storage : public Counted {
  public:
@@ -82,8 +91,9 @@ StorageRef AllocateOwn(size_t bytes, CustomopDevice device);
 class Caller {
  public:
   virtual ~Caller() = default;
-  virtual StorageRef Allocate(size_t bytes, int32_t dtype, CustomopDevice device) {
-    return AllocateOwn(bytes, device);
+  // `wanted` has no data yet.
+  virtual StorageRef Allocate(const View& wanted, size_t bytes) {
+    return AllocateOwn(bytes, wanted.device);
   }
   virtual void* Stream(CustomopDevice device) { return nullptr; }
 

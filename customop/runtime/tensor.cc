@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "failure.h"
+#include "gpu.h"
 
 namespace customop::runtime {
 namespace {
@@ -22,18 +23,15 @@ alignas(64) char no_elements[1];
                     (negative ? " has a negative size" : " is too large: its size overflows"));
 }
 
-void RequireCpu(CustomopDevice device) {
-  if (device.type == CUSTOMOP_GPU) {
-    Fail(CUSTOMOP_ERROR_UNIMPLEMENTED, [&] { return "cannot reach memory on " + Spell(device); });
-  }
-}
+bool OnGpu(CustomopDevice device) { return device.type == CUSTOMOP_GPU; }
 
 }  // namespace
 
 void CopyBytes(void* target, CustomopDevice target_device, const void* source,
                CustomopDevice source_device, size_t bytes, bool blocking) {
-  RequireCpu(target_device);
-  RequireCpu(source_device);
+  if (OnGpu(target_device) || OnGpu(source_device)) {
+    return gpu::Copy(target, target_device, source, source_device, bytes, blocking);
+  }
   std::memmove(target, source, bytes);
 }
 
@@ -98,8 +96,8 @@ void Tensor::Allocate(int32_t new_dtype, CustomopDevice new_device) {
              Spell(device);
     });
   }
-  StorageRef storage =
-      Caller::Current().Allocate(numel * ItemSize(new_dtype), new_dtype, new_device);
+  const View wanted{nullptr, shape.sizes, shape.rank, new_dtype, new_device};
+  StorageRef storage = Caller::Current().Allocate(wanted, numel * ItemSize(new_dtype));
   Detach();
   dtype = new_dtype;
   device = storage->device;
@@ -117,16 +115,22 @@ void Tensor::CopyFrom(const Tensor& source, bool blocking) {
   if (dtype == source.dtype) {
     return CopyBytes(data, device, source.data, source.device, bytes(), blocking);
   }
-  RequireCpu(device);
-  RequireCpu(source.device);
-  ConvertElements(data, dtype, source.data, source.dtype, numel);
+  if (!OnGpu(device) && !OnGpu(source.device)) {
+    ConvertElements(data, dtype, source.data, source.dtype, numel);
+  } else if (device == source.device) {
+    gpu::Convert(data, dtype, source.data, source.dtype, numel, device);
+  } else {
+    const TensorRef converted = Create(shape.sizes, shape.rank, dtype, source.device);
+    converted->CopyFrom(source, blocking);
+    CopyFrom(*converted, blocking);
+  }
 }
 
 void Tensor::Fill(const CustomopValue& value) {
   RequireAllocated();
   complex128 element;
   ConvertElements(&element, dtype, value.data, value.type, 1);
-  RequireCpu(device);
+  if (OnGpu(device)) return gpu::Fill(data, dtype, &element, numel, device);
   FillElements(data, dtype, &element, numel);
 }
 

@@ -7,15 +7,6 @@
 
 namespace customop::runtime {
 
-// Dense memory that belongs to a caller.
-struct View {
-  void* data;
-  const int64_t* sizes;
-  int64_t rank;
-  int32_t dtype;
-  CustomopDevice device;
-};
-
 class Loan;
 class Tensor;
 using TensorRef = Ref<Tensor>;

@@ -63,9 +63,10 @@ void XlaCaller::Deliver() {
   }
 }
 
-StorageRef XlaCaller::Allocate(size_t bytes, int32_t dtype, CustomopDevice device) {
+StorageRef XlaCaller::Allocate(const View& wanted, size_t bytes) {
+  const CustomopDevice device = wanted.device;
   const bool from_xla = device == device_ && bytes;
-  Result* result = from_xla ? Choose(bytes, dtype) : nullptr;
+  Result* result = from_xla ? Choose(bytes, wanted.dtype) : nullptr;
   StorageRef storage = result                                    ? Lend(*result)
                        : from_xla && device.type == CUSTOMOP_GPU ? AllocateScratch(bytes)
                                                                  : AllocateOwn(bytes, device);

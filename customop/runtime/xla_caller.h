@@ -32,7 +32,7 @@ class XlaCaller final : public Caller {
   // Fills every buffer.
   void Deliver();
 
-  StorageRef Allocate(size_t bytes, int32_t dtype, CustomopDevice device) override;
+  StorageRef Allocate(const View& wanted, size_t bytes) override;
   void* Stream(CustomopDevice device) override;
 
  private:

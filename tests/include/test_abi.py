@@ -45,6 +45,8 @@ OFFSETS = {
         "ops": 16,
         "cpu_needs": 24,
         "error": 32,
+        "cuda_last_error": 40,
+        "cuda_error_string": 48,
     },
 }
 SERVICES = """set_error last_error format create view retain release reshape allocate copy fill

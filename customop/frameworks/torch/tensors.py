@@ -71,6 +71,11 @@ class Tensors(Arrays):
         return Footprint(array.data_ptr(), tuple(array.shape), strides, array.itemsize)
 
 
+def _empty_on_gpu(shape: tuple[int, ...], dtype: str, device: int) -> Any:
+    return torch.empty(shape, dtype=DTYPES[dtype], device=device)
+
+
 TENSORS = Tensors()
+TENSORS.family.allocate_gpu_arrays_with(_empty_on_gpu)
 for ordinary in modes.ORDINARY_TYPES:
     TENSORS.family.admit(ordinary)

@@ -190,6 +190,9 @@ typedef struct CustomopLibrary {
   CustomopOp* ops;
   const char* cpu_needs;
   const char* error; /* why the library is unusable, or NULL */
+  /* Those of the library's own CUDA runtime, or NULL. The host finds failed launches with them. */
+  int (*cuda_last_error)(void);
+  const char* (*cuda_error_string)(int error);
 } CustomopLibrary;
 
 /* Each source records the instruction sets that it was compiled for as text, "name=1 " apiece,
@@ -228,9 +231,14 @@ __attribute__((used)) static const char customop_cpu_needs[] =
 #undef CUSTOMOP_QUOTE_
 
 #ifdef PADDLE_WITH_CUDA
+/* Under other names, because CUDA's header is slow to compile and is not ours to repeat. */
+extern int customop_cuda_last_error(void) __asm__("cudaGetLastError");
+extern const char* customop_cuda_error_string(int error) __asm__("cudaGetErrorString");
 #define CUSTOMOP_LIBRARY_FLAGS_ CUSTOMOP_BUILT_WITH_CUDA
+#define CUSTOMOP_CUDA_FUNCTIONS_ customop_cuda_last_error, customop_cuda_error_string
 #else
 #define CUSTOMOP_LIBRARY_FLAGS_ 0
+#define CUSTOMOP_CUDA_FUNCTIONS_ NULL, NULL
 #endif
 
 /* Weak, so that a library's sources share one of each; hidden, so that libraries share nothing. */
@@ -238,7 +246,8 @@ __attribute__((weak, visibility("hidden"))) const CustomopHost* customop_host = 
 __attribute__((weak, visibility("hidden"))) CustomopLibrary customop_registry = {
     sizeof(CustomopLibrary), CUSTOMOP_ABI_VERSION,
     CUSTOMOP_LIBRARY_FLAGS_, NULL,
-    customop_cpu_needs,      NULL};
+    customop_cpu_needs,      NULL,
+    CUSTOMOP_CUDA_FUNCTIONS_};
 
 __attribute__((weak, visibility("default"))) const CustomopLibrary* customop_library(
     const CustomopHost* host) {

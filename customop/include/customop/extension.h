@@ -1,6 +1,7 @@
 // Everything that an op source needs, in namespace customop.
 #pragma once
 
+#include "customop/atomics.h"
 #include "customop/binding.h"
 #include "customop/dispatch.h"
 #include "customop/factories.h"
