@@ -26,13 +26,14 @@ def _namespace_adapter(namespace: Any) -> Adapter:
 
 
 def _find(array: Any) -> Adapter | None:
-    if isinstance(array, np.ndarray | np.generic):
-        return NUMPY
     kind = type(array)
     for base in kind.__mro__:
         module = _MODULES.get(str(base.__module__).partition(".")[0])
         if module and (adapter := import_module(f"{__name__}.{module}").adapter_for(kind)):
+            NUMPY.claimed.add(kind)
             return adapter  # type: ignore[no-any-return]
+    if isinstance(array, np.ndarray | np.generic):
+        return NUMPY
     if not hasattr(array, "__dlpack__"):
         return None
     NUMPY.producers.add(kind)

@@ -42,6 +42,8 @@ class Numpy(Adapter, Arrays):
     def __init__(self) -> None:
         #: The types, besides NumPy's own, that are read through DLPack.
         self.producers: set[type] = set()
+        #: The types that other adapters serve. Some are subclasses of ndarray.
+        self.claimed: set[type] = set()
 
     def call(self, inputs: list[Any], operator: Operator, attrs: tuple[Any, ...]) -> list[Any]:
         return operator.run(self, inputs, attrs)
@@ -50,7 +52,9 @@ class Numpy(Adapter, Arrays):
         return self.unwrap(array, False)
 
     def owns(self, array: Any) -> bool:
-        return isinstance(array, (np.ndarray, np.generic)) or type(array) in self.producers
+        if isinstance(array, (np.ndarray, np.generic)):
+            return type(array) not in self.claimed
+        return type(array) in self.producers
 
     def unwrap(self, array: Any, written: bool) -> Any:
         if type(array) is not np.ndarray:

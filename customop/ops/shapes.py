@@ -103,6 +103,17 @@ def _structural(schema: Schema, inputs: Sequence[Any], role: Role) -> list[list[
     raise _no_rule(schema, f"it has no {role.title}")
 
 
+def _pinned(schema: Schema, spec: Spec) -> list[int]:
+    """Pins each symbolic size to its value. A stand-in such as -1 would be computed with."""
+    try:
+        return [index(n) for n in spec.shape]
+    except TypeError:
+        raise TypeError(
+            f"{schema.name}(): cannot trace this op on {spec}, as its shape function cannot take"
+            f" symbolic sizes; use {schema.name}.with_shapes(rule)"
+        ) from None
+
+
 def _declared(
     operator: "Operator",
     inputs: Sequence[Any],
@@ -118,8 +129,7 @@ def _declared(
             return _structural(schema, inputs, role)
         return _run(schema, role, function, map_tensors(view, inputs), [*map(fix_attr, attrs)])
 
-    # `index` pins a symbolic size to its value. A stand-in such as -1 would be computed with.
-    shapes = results(SHAPES, declaration.infer_shape, lambda s: [index(n) for n in s.shape])
+    shapes = results(SHAPES, declaration.infer_shape, lambda s: _pinned(schema, s))
     dtypes = results(DTYPES, declaration.infer_dtype, lambda s: native.DTYPES[s.dtype])
     outputs: list[Any] = []
     for port, port_shapes, codes in zip(schema.outputs, shapes, dtypes, strict=True):

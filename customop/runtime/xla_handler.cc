@@ -5,6 +5,10 @@
 #include <mutex>
 #include <shared_mutex>
 
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
+
 #include "failure.h"
 #include "invocation.h"
 #include "xla_attributes.h"
@@ -52,16 +56,26 @@ int32_t FromXla(int32_t dtype) {
 }
 
 // XLA flushes subnormal numbers to zero. A kernel must give the same bits for every caller.
-class DefaultArithmetic {
+class KeepSubnormals {
+#ifdef __x86_64__
  public:
-  DefaultArithmetic() {
+  // Here <cfenv> would also save the x87 unit, which takes as long as all the rest of a call.
+  KeepSubnormals() { _mm_setcsr(saved_ & ~(_MM_FLUSH_ZERO_MASK | _MM_DENORMALS_ZERO_MASK)); }
+  ~KeepSubnormals() { _mm_setcsr(saved_); }
+
+ private:
+  const unsigned saved_ = _mm_getcsr();
+#else
+ public:
+  KeepSubnormals() {
     std::fegetenv(&saved_);
     std::fesetenv(FE_DFL_ENV);
   }
-  ~DefaultArithmetic() { std::fesetenv(&saved_); }
+  ~KeepSubnormals() { std::fesetenv(&saved_); }
 
  private:
   std::fenv_t saved_;
+#endif
 };
 
 // One custom call. It runs the kernel once for each index of the axes that vmap added.
@@ -167,7 +181,7 @@ class Execution {
     return false;
   }
 
-  void RunOnce() {
+  CUSTOMOP_HOT_PATH void RunOnce() {
     XlaCaller caller(frame_, device_, target_.habits);
     for (const Slices& result : results_) {
       if (Wanted(result)) caller.Offer(Current(result).data, result.bytes, result.first.dtype);
@@ -238,8 +252,8 @@ class Execution {
     return tensor;
   }
 
-  [[noreturn]] void Contradict(size_t output, const std::string& expected,
-                               const std::string& actual) const {
+  [[noreturn]] CUSTOMOP_OFF_PATH void Contradict(size_t output, const std::string& expected,
+                                                 const std::string& actual) const {
     std::string message = target_.contradictions[output];
     message.replace(message.find(kExpectedMark), 1, expected);
     message.replace(message.find(kActualMark), 1, actual);
@@ -295,7 +309,7 @@ Error* Handle(const CallFrame& frame, bool on_gpu) noexcept {
   Target* target = nullptr;
   try {
     target = &FindTarget(ReadText(frame.attrs, "op"));
-    const DefaultArithmetic arithmetic;
+    const KeepSubnormals subnormals;
     Execution(frame, *target, on_gpu ? Gpu(frame) : kCpu).Run();
     return nullptr;
   } catch (const std::exception&) {

@@ -42,7 +42,9 @@ derivatives.install()
 
 
 def adapter_for(kind: type) -> Adapter | None:
-    return _JAX if issubclass(kind, (jax.Array, jax.core.Tracer)) else None
+    # Under a transformation, JAX hands out its own subclasses of the last four as arrays.
+    kinds = (jax.Array, jax.core.Tracer, np.ndarray, int, float, complex)
+    return _JAX if issubclass(kind, kinds) else None
 
 
 def register(ops: ModuleType) -> None:

@@ -40,7 +40,7 @@ def check_effects(schema: Schema, inputs: Sequence[Any], traced: bool) -> None:
     if not any(port.inplace for port in schema.inputs):
         return
     for position, item, array in _items(schema, inputs):
-        if schema.inputs[position].inplace and isinstance(array, np.ndarray):
+        if schema.inputs[position].inplace and type(array) is np.ndarray:
             raise TypeError(
                 f"{schema.argument(position, item)} is written in place, but a call on JAX arrays"
                 " writes to a copy, so the write would be lost; pass a JAX array and use the output"
@@ -50,12 +50,12 @@ def check_effects(schema: Schema, inputs: Sequence[Any], traced: bool) -> None:
 def check_arrays(schema: Schema, inputs: Sequence[Any]) -> None:
     """For a call whose arrays JAX itself will handle."""
     for position, item, array in _items(schema, inputs):
-        if isinstance(array, np.ndarray):
+        if type(array) is np.ndarray:
             problem = f"is {array.dtype}, {X64_FIX}" if would_narrow(array.dtype) else None
         elif not isinstance(aval := jax.typeof(array), jax.core.ShapedArray):
             problem = f"must be an array, got {aval}"
-        elif str(array.dtype) not in native.DTYPES:
-            problem = f"has the unsupported dtype {array.dtype}"
+        elif str(aval.dtype) not in native.DTYPES:
+            problem = f"has the unsupported dtype {aval.dtype}"
         else:
             problem = None
         if problem:

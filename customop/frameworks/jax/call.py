@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
+import jax
 import numpy as np
 
 from customop.ops.nesting import Nesting, flatten
@@ -13,6 +15,8 @@ from customop.ops.shapes import Spec
 from customop.runtime import native
 
 _DTYPE_NAMES = {code: name for name, code in native.DTYPES.items()}
+# NumPy works a dtype's name out anew each time, which takes as long as a whole call.
+_name_of = cache(str)
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,8 @@ class Call:
 
 
 def spec_of(array: Any) -> Spec:
-    return Spec(array.shape, str(array.dtype))
+    aval = jax.typeof(array)
+    return Spec(aval.shape, _name_of(aval.dtype))
 
 
 def _word(number: int) -> bytes:

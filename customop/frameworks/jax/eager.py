@@ -38,7 +38,7 @@ def _is_on_host(sharding: Any) -> bool:
 
 def are_on_host(arrays: Sequence[Any]) -> bool:
     for array in arrays:
-        if isinstance(array, jax.core.Tracer):
+        if isinstance(array, (jax.core.Tracer, int, float, complex)):
             return False
         if not isinstance(array, np.ndarray) and not _is_on_host(array.sharding):
             return False
@@ -57,8 +57,10 @@ def known_values(arrays: Sequence[Any]) -> list[Any] | None:
         value = array.to_concrete_value() if isinstance(array, jax.core.Tracer) else array
         if value is None:
             return None
-        # JAX keeps NumPy arrays and Python numbers as they are until it computes with them.
-        values.append(value if isinstance(value, jax.Array) else np.asarray(value, array.dtype))
+        if not isinstance(value, jax.Array):
+            # JAX keeps NumPy arrays and Python numbers as they are until it computes with them.
+            value = np.asarray(value, jax.typeof(array).dtype)
+        values.append(value)
     return values if are_on_host(values) else None
 
 

@@ -52,7 +52,7 @@ def apply(
     """Calls an op under any transformation. `expected` stands in for a grad op's shape rule."""
     arrays, nesting = flatten(inputs)
     # JAX may keep a NumPy array for later, by which time its owner may have changed it.
-    arrays = align([jnp.array(a) if isinstance(a, np.ndarray) else a for a in arrays])
+    arrays = align([jnp.array(a) if type(a) is np.ndarray else a for a in arrays])
 
     values = eager.known_values(arrays)
     if values is not None:

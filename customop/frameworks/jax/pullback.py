@@ -19,12 +19,12 @@ from jax.interpreters import ad
 from customop.frameworks.jax.call import Call, spec_of
 from customop.frameworks.jax.linear import Linear, substituted, zeros_for_none
 from customop.frameworks.jax.primitives import apply
-from customop.ops.nesting import flatten, nest
+from customop.ops.nesting import flat_positions, flatten, nest
 
 
 def _conjugated(arrays: Sequence[Any]) -> list[Any]:
     """JAX's complex cotangents are the conjugates of those that grad ops are written for."""
-    return [jnp.conj(a) if a is not None and a.dtype.kind == "c" else a for a in arrays]
+    return [jnp.conj(a) if a is not None and jnp.iscomplexobj(a) else a for a in arrays]
 
 
 class Pullback:
@@ -104,6 +104,8 @@ class Pullback:
         inputs, outputs = self._by_position(kept)
         saved = [*map(inputs.get, plan.saved_inputs), *map(outputs.get, plan.saved_outputs)]
         every = substituted([None] * len(self._output_types), self.sinks, _conjugated(cotangents))
+        if all(every[j] is None for j in plan.read_cotangents) and plan.read_cotangents:
+            return [None] * len(self.sources)
         gradients = plan.backward(self, saved, every, self._call.attrs, self._input_specs)
         return _conjugated([gradients[i] for i in self.sources])
 
@@ -198,7 +200,7 @@ class Pullback:
         """The Hessian has no row for an input without a gradient, so it cannot give its column."""
         grad = self._operator.wiring.grad
         curved = {grad.schema.inputs[position].key for position in grad.wiring.targets}
-        positions = nest(range(len(self._input_types)), self._call.inputs)
+        positions = flat_positions(self._call.inputs)
         for port, value in zip(self._operator.schema.inputs, positions, strict=True):
             for i in flatten([value])[0] if port.key in curved else ():
                 if i not in self.sources and input_changes.get(i) is not None:
