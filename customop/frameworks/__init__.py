@@ -16,6 +16,7 @@ _MODULES: dict[str, str] = {
     "cupy": "cupy",
     "jax": "jax",
     "jaxlib": "jax",
+    "paddle": "paddle",
     "torch": "torch",
 }
 

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from inspect import Signature
 from typing import Any, NoReturn
 
 from customop.errors import DeclarationError
@@ -36,10 +35,15 @@ class Op(native.Gate):
     def __repr__(self) -> str:
         return f"<customop op {self.__module__}.{self.__name__}{self._operator.schema.signature}>"
 
-    def __getattr__(self, name: str) -> Signature:
+    def __getattr__(self, name: str) -> Any:
         # As a property, this would also be taken for the signature of the class.
         if name == "__signature__":
             return self._operator.schema.signature
+        # paddle.jit.to_static asks each callable that it meets for this, before any call.
+        if name == "___jit_transform_options___":
+            from customop.frameworks.paddle.translators import keep_out
+
+            return keep_out(Op.__call__, dispatch)
         raise AttributeError(f"'{type(self).__name__}' object has no attribute '{name}'")
 
     @property

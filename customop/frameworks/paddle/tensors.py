@@ -1,0 +1,71 @@
+"""Paddle's eager tensors, as the gate and staging see them."""
+
+from functools import cache
+from typing import Any
+
+import paddle
+from paddle import _C_ops
+from paddle.base import core
+
+from customop.ops.shapes import Spec, dtype_name
+from customop.ops.staging import Arrays, Footprint
+from customop.runtime import native
+
+Tensor = paddle.Tensor
+_dtype_name = cache(dtype_name)
+_grad_enabled = core._has_grad
+_in_dynamic_mode = paddle.in_dynamic_mode
+
+
+def spec(array: Any) -> Spec:
+    """Of a tensor, a graph value or a NumPy array."""
+    return Spec(tuple(array.shape), _dtype_name(array.dtype))
+
+
+def needs_gradient(tensor: Any) -> bool:
+    return not tensor.stop_gradient and _grad_enabled()
+
+
+def _has_no_dense_memory(tensor: Any) -> bool:
+    return not (tensor.is_dense() and tensor._is_dense_tensor_hold_allocation())
+
+
+class Tensors(Arrays):
+    family = native.exchange_family(
+        Tensor,
+        not_plain=[_has_no_dense_memory],
+        declines_tensor=[needs_gradient],
+        declines_call=[lambda: not _in_dynamic_mode()],
+        mark_written=Tensor._bump_inplace_version,
+    )
+
+    def owns(self, array: Any) -> bool:
+        return isinstance(array, Tensor)
+
+    def unwrap(self, array: Any, written: bool) -> Any:
+        if array.is_dist():
+            raise TypeError("is a distributed tensor; gather it with unshard_dtensor")
+        if not array.is_dense():
+            raise TypeError("is a sparse tensor; pass its to_dense()")
+        if _has_no_dense_memory(array) and array.size:
+            raise ValueError("has no data: it was never initialised, or its memory was released")
+        return array
+
+    def dense_copy(self, array: Any) -> Any:
+        if _has_no_dense_memory(array):
+            return paddle.empty(array.shape, array.dtype)
+        # contiguous() moves the tensor that it is called on, so it gets one of its own.
+        own = _C_ops.share_data(array)
+        return own.clone() if array.is_contiguous() else own.contiguous()
+
+    def write_back(self, array: Any, copy: Any) -> None:
+        array.detach().copy_(copy)
+        array._bump_inplace_version()
+
+    def footprint(self, array: Any) -> Footprint:
+        size = array.element_size()
+        strides = tuple(stride * size for stride in array.strides)
+        return Footprint(array.data_ptr() if array.size else 0, tuple(array.shape), strides, size)
+
+
+TENSORS = Tensors()
