@@ -50,7 +50,8 @@ PD_BUILD_OP(small_arithmetic)
     .SetKernelFn(PD_KERNEL(SmallArithmetic));
 
 // No GPU has blocks this large.
-void BadLaunch(const Tensor& x) {
+Tensor BadLaunch(const Tensor& x) {
   SumKernel<float><<<1, 1 << 20, 0, x.stream()>>>(nullptr, 0, nullptr);
+  return customop::empty_like(x);
 }
-PD_BUILD_OP(bad_launch).Inputs({"X"}).SetKernelFn(PD_KERNEL(BadLaunch));
+PD_BUILD_OP(bad_launch).Inputs({"X"}).Outputs({"Out"}).SetKernelFn(PD_KERNEL(BadLaunch));
