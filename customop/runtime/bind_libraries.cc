@@ -1,5 +1,8 @@
 // Opens a library and shows Python its declarations.
 #include <dlfcn.h>
+#include <pthread.h>
+
+#include <set>
 
 #include "bindings.h"
 #include "host.h"
@@ -53,6 +56,20 @@ py::tuple Texts(const char* const* texts) {
   throw PythonError();
 }
 
+// GCC's OpenMP hangs in a forked child unless the forking thread has let its team go.
+void PauseOpenMpBeforeForks(void* library) {
+  using Pause = int (*)(int kind);
+  static auto& runtimes = *new std::set<Pause>;
+  const auto pause = reinterpret_cast<Pause>(dlsym(library, "omp_pause_resource_all"));
+  if (!pause) return;
+  const auto pause_all = [] {
+    constexpr int kSoftly = 1;
+    for (Pause pause : runtimes) pause(kSoftly);
+  };
+  if (runtimes.empty()) pthread_atfork(pause_all, nullptr, nullptr);
+  runtimes.insert(pause);
+}
+
 py::list OpenLibrary(const py::bytes& path) {
   // Never closed: outputs, compiled graphs and threads may outlive any handle to it.
   void* handle = dlopen(std::string(path).c_str(), RTLD_NOW | RTLD_LOCAL);
@@ -67,6 +84,7 @@ py::list OpenLibrary(const py::bytes& path) {
                       .format(library.version, CUSTOMOP_ABI_VERSION));
   }
   if (library.error) RefuseLibrary(Text(library.error));
+  PauseOpenMpBeforeForks(handle);
 
   const auto bound = [&](const CustomopFunction& function) {
     return function.run ? py::cast(Function{function, &library}) : py::none();

@@ -4,6 +4,7 @@
 
 #include "failure.h"
 #include "gpu.h"
+#include "thread_pool.h"
 
 namespace customop::runtime {
 namespace {
@@ -40,6 +41,23 @@ CustomopTensor* Made(Body&& body) noexcept {
 
 Tensor& Whole(const CustomopTensor* tensor) {
   return static_cast<Tensor&>(const_cast<CustomopTensor&>(*tensor));
+}
+
+// Errors are per thread, so the first is carried back from whichever thread met it.
+void ParallelForOrThrow(int64_t begin, int64_t end, int64_t grain, RangeBody body, void* context) {
+  struct Errand {
+    RangeBody body;
+    void* context;
+    std::atomic<bool> failed{false};
+    Failure failure{0, ""};
+  } errand{body, context};
+  const auto run = [](void* context, int64_t first, int64_t last) {
+    Errand& errand = *static_cast<Errand*>(context);
+    const int status = errand.body(errand.context, first, last);
+    if (status && !errand.failed.exchange(true)) std::swap(errand.failure, last_failure);
+    return status;
+  };
+  if (!ParallelFor(begin, end, grain, run, &errand)) throw errand.failure;
 }
 
 constexpr CustomopHost MakeHost() {
@@ -98,6 +116,10 @@ constexpr CustomopHost MakeHost() {
   };
   host.return_dtype = [](CustomopCall* call, int32_t dtype) {
     return Guarded([&] { Call::From(call).TakeDtype(dtype); });
+  };
+
+  host.parallel_for = [](int64_t begin, int64_t end, int64_t grain, RangeBody body, void* context) {
+    return Guarded([&] { ParallelForOrThrow(begin, end, grain, body, context); });
   };
   return host;
 }

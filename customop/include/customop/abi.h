@@ -142,6 +142,11 @@ typedef struct CustomopHost {
   int (*return_tensor)(CustomopCall* call, CustomopTensor* tensor);
   int (*return_shape)(CustomopCall* call, const int64_t* sizes, int64_t rank);
   int (*return_dtype)(CustomopCall* call, int32_t dtype);
+
+  /* Runs `body` on several threads, over ranges that cover [begin, end) and are at least `grain`
+   * long. If one returns non-zero, no more are started, and its error becomes this thread's. */
+  int (*parallel_for)(int64_t begin, int64_t end, int64_t grain,
+                      int (*body)(void* context, int64_t first, int64_t last), void* context);
 } CustomopHost;
 
 /* `args` follows the function's parameters and lasts for the call. A tensor argument points to a

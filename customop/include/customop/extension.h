@@ -6,3 +6,4 @@
 #include "customop/dispatch.h"
 #include "customop/factories.h"
 #include "customop/op_builder.h"
+#include "customop/parallel.h"
