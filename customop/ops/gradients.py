@@ -3,7 +3,7 @@
 A double grad op is to the grad op what the grad op is to the op, so one plan serves both orders.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -134,6 +134,23 @@ class Plan:
         self.overwritten = frozenset(flatten(written)[0]).intersection(self.saved_inputs)
         #: The other inputs are declared to have no gradient.
         self.differentiable = frozenset(flatten([self._inputs[i] for i in targets])[0])
+        #: A grad op's cotangents for which the double grad op gives no gradient. That cannot be
+        #: zero, as a grad op is linear in them, so pass the inputs that need one to `require`.
+        self.omitted = {
+            flat: port.key
+            for index, port in enumerate(operator.schema.inputs)
+            if operator.declaration.order == 1 and port.key.order and index not in targets
+            for flat in flatten([self._inputs[index]])[0]
+        }
+
+    def require(self, needed: Iterable[int]) -> None:
+        for flat in needed:
+            if flat in self.omitted:
+                name = self._operator.declaration.name
+                raise NotImplementedError(
+                    f"{name}(): this derivative needs Grad({self.omitted[flat]}); add it to the"
+                    f" outputs of PD_BUILD_DOUBLE_GRAD_OP({name})"
+                )
 
     def backward(
         self,

@@ -107,6 +107,11 @@ class Schema:
         return any(port.inplace for port in self.inputs)
 
     @cached_property
+    def written(self) -> tuple[int, ...]:
+        """The positions of the inputs that are written in place."""
+        return tuple(index for index, port in enumerate(self.inputs) if port.inplace)
+
+    @cached_property
     def unreturned_writes(self) -> tuple[Port, ...]:
         """The inputs that `mutating` declared: they are written, but no output carries them."""
         returned = {port.follows for port in self.outputs if port.inplace}

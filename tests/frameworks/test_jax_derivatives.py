@@ -155,8 +155,13 @@ class TestWhatCannotBeDerived:
             wrap(jax.jacfwd(lambda x: ops.affine(x, x)))(X)
 
     def test_forward_mode_with_a_partial_double_grad_op(self, more, wrap):
-        with pytest.raises(NotImplementedError, match=r"masked\(\).*give Grad\(Grad\(Out\)\)"):
+        with pytest.raises(NotImplementedError, match=r"masked\(\).*needs Grad\(Grad\(Out\)\)"):
             wrap(jax.jacfwd(lambda x: like_first(more.masked)(x, X)))(X)
+
+    def test_reverse_mode_twice_with_a_partial_double_grad_op(self, more, wrap):
+        gradient = jax.grad(lambda x: (like_first(more.masked)(x, X) ** 2).sum())
+        with pytest.raises(NotImplementedError, match=r"masked\(\).*needs Grad\(Grad\(Out\)\)"):
+            wrap(jax.jacrev(gradient))(X)
 
     def test_a_mixed_term_that_only_reverse_mode_has(self, more, wrap):
         gradient = jax.grad(lambda x, mask: like_first(more.masked)(x, mask).sum())

@@ -13,7 +13,7 @@ X64_FIX = "which JAX would narrow because x64 is off; set jax_enable_x64, or use
 
 
 def would_narrow(dtype: Any) -> bool:
-    return bool(jax.dtypes.canonicalize_dtype(dtype) != dtype)
+    return not jax.config.jax_enable_x64 and bool(jax.dtypes.canonicalize_dtype(dtype) != dtype)
 
 
 def _items(schema: Schema, inputs: Sequence[Any]) -> Iterator[tuple[int, int | None, Any]]:
@@ -37,10 +37,10 @@ def check_effects(schema: Schema, inputs: Sequence[Any], traced: bool) -> None:
             f"{schema.name}(): it has no outputs, and JAX arrays are immutable; declare its write"
             " with SetInplaceMap or, if it only reads, pass np.asarray() of each array"
         )
-    if not any(port.inplace for port in schema.inputs):
+    if not schema.written:
         return
     for position, item, array in _items(schema, inputs):
-        if schema.inputs[position].inplace and type(array) is np.ndarray:
+        if position in schema.written and type(array) is np.ndarray:
             raise TypeError(
                 f"{schema.argument(position, item)} is written in place, but a call on JAX arrays"
                 " writes to a copy, so the write would be lost; pass a JAX array and use the output"

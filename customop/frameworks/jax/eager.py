@@ -14,7 +14,7 @@ from jaxlib.xla_client import batched_device_put
 
 from customop.frameworks import NUMPY
 from customop.frameworks.jax.arguments import check_arrays, check_result
-from customop.ops.nesting import Nesting, flatten, map_tensors, nest
+from customop.ops.nesting import Nesting, map_tensors, nest
 from customop.ops.operator import Operator
 
 # XLA adopts host memory without a copy only at this alignment.
@@ -121,19 +121,17 @@ def run(
     except TypeError:
         check_arrays(schema, nest(arrays, nesting))
         raise
-    for position, port in enumerate(schema.inputs):
-        if port.inplace:
-            (inputs[position],) = map_tensors(_writable_copy, [inputs[position]])
+    for position in schema.written:
+        (inputs[position],) = map_tensors(_writable_copy, [inputs[position]])
 
-    outputs = operator.run(NUMPY, inputs, attrs)
-    if not jax.config.jax_enable_x64:
-        for output, value in enumerate(outputs):
-            for array in flatten([value])[0]:
-                if array is not None and array.itemsize >= 8:
-                    check_result(schema, output, array.dtype)
-
-    def adopt(array: Any) -> Any:
+    def adopt(output: int, array: Any) -> Any:
+        if array is None:
+            return None
+        if type(array) is list:
+            return [adopt(output, item) for item in array]
+        if array.itemsize >= 8:
+            check_result(schema, output, array.dtype)
         aval, sharding, devices = _destination(array.shape, array.dtype, like)
         return batched_device_put(aval, sharding, [array] * len(devices), devices, committed)
 
-    return map_tensors(adopt, outputs)
+    return [adopt(*numbered) for numbered in enumerate(operator.run(NUMPY, inputs, attrs))]

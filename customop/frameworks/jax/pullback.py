@@ -19,7 +19,7 @@ from jax.interpreters import ad
 from customop.frameworks.jax.call import Call, spec_of
 from customop.frameworks.jax.linear import Linear, substituted, zeros_for_none
 from customop.frameworks.jax.primitives import apply
-from customop.ops.nesting import flat_positions, flatten, nest
+from customop.ops.nesting import flat_positions, flatten
 
 
 def _conjugated(arrays: Sequence[Any]) -> list[Any]:
@@ -45,14 +45,13 @@ class Pullback:
         self._output_types = [None if y is None else jax.typeof(y) for y in outputs]
         self._input_specs = [*map(spec_of, inputs)]
         #: The inputs that have a gradient, and the outputs that have a tangent.
-        self.sources = [
-            i for i in sorted(plan.differentiable) if self._input_specs[i].differentiable
-        ]
+        candidates = sorted({*plan.differentiable, *plan.omitted})
+        self.sources = [i for i in candidates if self._input_specs[i].differentiable]
         self.sinks = [j for j, spec in enumerate(call.specs) if spec and spec.differentiable]
 
         declaration = call.operator.declaration
-        self._has_hessian = (declaration.name, 2) in call.operator.binary.declarations
-        self._has_hessian &= declaration.order == 0
+        declared = call.operator.binary.declarations
+        self._has_hessian = declaration.order == 0 and (declaration.name, 2) in declared
         # Through a saved output, the Hessian applies to the tangents of inputs that are not saved.
         unsaved = self.sources if self._has_hessian and plan.saved_outputs else ()
         self._kept_inputs = sorted({*plan.saved_inputs, *unsaved})
@@ -66,6 +65,7 @@ class Pullback:
         chosen = [self.sources.index(i) for i in moving]
 
         def transpose(kept: list[Any], cotangents: list[Any]) -> list[Any]:
+            self._plan.require(moving)
             run = self._with_hessian if self._has_hessian else self._gradients
             gradients = run(kept, cotangents)
             return [gradients[k] for k in chosen]
@@ -104,7 +104,7 @@ class Pullback:
         inputs, outputs = self._by_position(kept)
         saved = [*map(inputs.get, plan.saved_inputs), *map(outputs.get, plan.saved_outputs)]
         every = substituted([None] * len(self._output_types), self.sinks, _conjugated(cotangents))
-        if all(every[j] is None for j in plan.read_cotangents) and plan.read_cotangents:
+        if plan.read_cotangents and all(every[j] is None for j in plan.read_cotangents):
             return [None] * len(self.sources)
         gradients = plan.backward(self, saved, every, self._call.attrs, self._input_specs)
         return _conjugated([gradients[i] for i in self.sources])
@@ -177,24 +177,12 @@ class Pullback:
         )
 
     def _require_forward_mode(self) -> None:
-        wiring = self._operator.wiring
-        if self._operator.declaration.order == 0 and not self._has_hessian:
+        operator = self._operator
+        if operator.declaration.order == 0 and operator.wiring.grad.grad is None:
             raise NotImplementedError(
                 f"{self._name}(): forward mode (jvp, jacfwd, hessian) needs a double grad op;"
                 f" declare PD_BUILD_DOUBLE_GRAD_OP({self._name}), or use reverse mode"
             )
-        specs = nest(self._call.specs, self._call.outputs)
-        given = {port.key for port in self._operator.schema.inputs + self._operator.schema.outputs}
-        for position, port in enumerate(wiring.grad.schema.inputs):
-            if port.key in given or position in wiring.grad.wiring.targets:
-                continue
-            if any(
-                s and s.differentiable for s in flatten([specs[wiring.sources[position][1]]])[0]
-            ):
-                raise NotImplementedError(
-                    f"{self._name}(): forward mode (jvp, jacfwd, hessian) needs the double grad op"
-                    f" to give Grad({port.key}); add that output, or use reverse mode"
-                )
 
     def _require_symmetry(self, input_changes: dict[int, Any]) -> None:
         """The Hessian has no row for an input without a gradient, so it cannot give its column."""
