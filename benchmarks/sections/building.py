@@ -74,6 +74,10 @@ class Project:
         shutil.rmtree(self.cache, ignore_errors=True)
         return self.load()[0]
 
+    def second_build(self) -> float:
+        self.first_build()
+        return self.rebuild()
+
     def rebuild(self) -> float:
         with self.sources[0].open("a") as file:
             file.write(f"int edit{next(self.edits)}() {{ return 1; }}\n")
@@ -100,10 +104,11 @@ def rows(scratch: Path) -> Iterator[Row]:
     yield Row("first build", times[0], times[2], "tvm-ffi", 0.4)
     yield Row("first build, paddle/extension.h", times[1], times[2], "tvm-ffi", 0.6)
 
-    second = [ours.rebuild(), paddle.rebuild()]
+    times = in_turn(ours.second_build, paddle.second_build, peer.rebuild, rounds=3)
+    yield Row("second build, which precompiles headers", times[0], times[2], "tvm-ffi")
+    yield Row("second build, paddle/extension.h", times[1], times[2], "tvm-ffi")
+
     times = in_turn(ours.rebuild, paddle.rebuild, peer.rebuild, rounds=ROUNDS)
-    yield Row("second build, which precompiles headers", second[0], times[2], "tvm-ffi")
-    yield Row("second build, paddle/extension.h", second[1], times[2], "tvm-ffi")
     yield Row("rebuild after an edit", times[0], times[2], "tvm-ffi", 0.25)
     yield Row("rebuild after an edit, paddle/extension.h", times[1], times[2], "tvm-ffi", 0.25)
 
