@@ -1,10 +1,16 @@
 """The ways in which PyTorch runs a function, for the suite of awkward ops."""
 
+import math
+
 import awkward
 import ml_dtypes
 import numpy as np
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
+
+
+def values(*shape, grad=False):
+    return torch.linspace(1, 2, math.prod(shape)).double().view(shape).requires_grad_(grad)
 
 
 class Eager(awkward.Mode):
@@ -107,6 +113,5 @@ class MakeFx(Eager):
 
     def forward(self, function, arrays):
         examples = [torch.zeros_like(array) for array in arrays]
-        return make_fx(function, tracing_mode="symbolic", _allow_non_fake_inputs=True)(*examples)(
-            *arrays
-        )
+        trace = make_fx(lambda inputs: function(*inputs), tracing_mode="symbolic")
+        return trace(examples)(arrays)

@@ -12,6 +12,15 @@ from customop.ops.schema import Port, Schema
 from customop.runtime import native
 
 
+def _in_dynamo() -> bool:
+    """True only in the eyes of torch.compile's tracer."""
+    try:
+        return "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling()
+    except AttributeError:
+        # Another thread is still importing it.
+        return False
+
+
 class Op(native.Gate):
     """An operator of a loaded library. Call it with its inputs and then its attrs."""
 
@@ -26,7 +35,7 @@ class Op(native.Gate):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # An ordinary call goes straight to the gate. Only a tracer of Python code comes here.
-        if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+        if _in_dynamo():
             from customop.frameworks.torch.dynamo import trace
 
             return trace(self, args, kwargs)
@@ -88,6 +97,10 @@ class Op(native.Gate):
         return self if rule is None or rule is self._operator.rule else self.with_shapes(rule)
 
     def _dispatch(self, arguments: tuple[Any, ...]) -> Any:
+        if _in_dynamo():
+            from customop.frameworks.torch.dynamo import dispatch_untraced
+
+            return dispatch_untraced(self, arguments)
         return dispatch(self._operator, arguments)
 
     def _reject(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> NoReturn:

@@ -72,8 +72,8 @@ class _Write(NamedTuple):
     staged: Any
 
 
-def _check_writes(arrays: Arrays, writes: list[_Write]) -> None:
-    footprints = [(write.argument, arrays.footprint(write.unwrapped)) for write in writes]
+def check_writes(footprints: list[tuple[str, Footprint]]) -> None:
+    """Refuses writes that overlap. Each comes with its argument's name."""
     for argument, footprint in footprints:
         if footprint.overlaps_itself():
             raise ValueError(
@@ -139,7 +139,7 @@ def staged(
     if not writes:
         return call(plain, *rest)
 
-    _check_writes(arrays, writes)
+    check_writes([(write.argument, arrays.footprint(write.unwrapped)) for write in writes])
     outputs = call(plain, *rest)
     for write in writes:
         if write.staged is not write.unwrapped:

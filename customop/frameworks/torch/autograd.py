@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from customop.frameworks.torch import batching, routing
+from customop.frameworks.torch import batching, modes, routing
 from customop.frameworks.torch.calls import Call, Step, run
 from customop.frameworks.torch.tensors import DTYPE_NAMES, TENSORS, spec
 from customop.ops.shapes import Spec
@@ -82,6 +82,9 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
             f"{ctx.call.operator.schema.name}(): forward-mode differentiation is not supported;"
             " use reverse mode, such as backward(), torch.func.vjp or torch.func.jacrev"
         )
+
+
+modes.hide_from_dynamo(_Differentiable.backward)
 
 
 class _Recorded(_Differentiable):

@@ -7,24 +7,26 @@ same dispatcher, with the same checks and messages, as an eager call.
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 import torch._inductor.config
 
-from customop.frameworks.torch import library
+from customop.frameworks.torch import library, modes
 from customop.runtime import native
 
 _ops: dict[str, Callable[..., Any]] = {}
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _enrol(op: Any, identity: int) -> tuple[str, bool]:
+def _enrol(op: Any, identity: int) -> tuple[str, bool, str, tuple[str, ...]]:
     """A graph can only hold the op's name. Taking its `identity` makes Dynamo guard on that."""
     operator = op._operator
     library.register(operator)
     named_by_content = operator.rule is None
     name = operator.key if named_by_content else f"{operator.key}_{identity}"
     _ops.setdefault(name, op)
-    return name, named_by_content
+    schema = operator.schema
+    return name, named_by_content, schema.name, schema.names[: len(schema.inputs)]
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
@@ -42,15 +44,29 @@ def call_op_with_rule(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 torch._inductor.config.unsafe_marked_cacheable_functions[f"{__name__}.call_op"] = "1"
 
 
-def _has_tensor(value: Any) -> bool:
-    if isinstance(value, (list, tuple)):
-        return any(isinstance(item, torch.Tensor) for item in value)
-    return isinstance(value, torch.Tensor)
+def _holds(kind: Any, values: Any) -> bool:
+    return any(
+        _holds(kind, value) if isinstance(value, (list, tuple)) else isinstance(value, kind)
+        for value in values
+    )
 
 
 def trace(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if not any(_has_tensor(value) for value in (*args, *kwargs.values())):
-        # The graph would make tensors of NumPy's arrays. Dynamo leaves this call out of it.
-        return native.Gate.__call__(op, *args, **kwargs)
-    name, named_by_content = _enrol(op, id(op))
-    return (call_op if named_by_content else call_op_with_rule)(name, args, kwargs)
+    name, named_by_content, title, inputs = _enrol(op, id(op))
+    attrs = [*args[len(inputs) :], *(kwargs[key] for key in kwargs if key not in inputs)]
+    # A graph would make tensors of NumPy's values, and has no attr's value before it runs.
+    if _holds((torch.Tensor, np.ndarray), attrs):
+        problem = "an attr is a tensor or a NumPy value; pass a Python number"
+    elif not _holds(torch.Tensor, [*args, *kwargs.values()]):
+        problem = "no input is a PyTorch tensor"
+    else:
+        return (call_op if named_by_content else call_op_with_rule)(name, args, kwargs)
+    torch._dynamo.graph_break(msg=f"{title}(): {problem}")
+    return native.Gate.__call__(op, *args, **kwargs)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def dispatch_untraced(op: Any, arguments: tuple[Any, ...]) -> Any:
+    """For a call that Dynamo left out of its graph, only to meet the dispatcher behind the gate."""
+    modes.hide_from_dynamo(op._dispatch)
+    return op._dispatch(arguments)

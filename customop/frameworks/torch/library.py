@@ -3,17 +3,13 @@
     customop::KEY(Tensor[] inputs, str call, SymInt[] sizes) -> Tensor[]
     customop::KEY_(Tensor(a!)[] written, Tensor[] read, str call, SymInt[] sizes) -> (Tensor, ...)
 
-The first computes a call, and the second runs it. `call` is JSON: the attrs, how the inputs nest,
-and the outputs' Specs. As text, no compiler can round a double or take -0.0 for 0.0. Symbolic
-integers are taken out of it, into `sizes`. Exported programs store all this, so only add to it.
+The first computes a call, and the second runs it.
 """
 
-import json
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import lru_cache, partial
-from operator import index
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,6 +18,7 @@ from torch import _C
 from customop.errors import DeclarationError
 from customop.frameworks.torch import autograd, calls, modes, routing
 from customop.frameworks.torch.calls import Call
+from customop.frameworks.torch.encoding import decode, encode
 from customop.frameworks.torch.tensors import DTYPES, device_of, spec
 from customop.ops import shapes
 from customop.ops.nesting import ONE, Nesting, flatten, map_tensors, nest
@@ -36,39 +33,6 @@ _ALIGNMENT = 16
 _library = torch.library.Library(NAMESPACE, "FRAGMENT")
 _registered: set[str] = set()
 _lock = threading.RLock()
-
-
-def _encode(call: Call) -> tuple[str, list[Any]]:
-    sizes: list[Any] = []
-
-    def spell(value: Any) -> Any:
-        if isinstance(value, Spec):
-            return {"dtype": value.dtype, "shape": value.shape}
-        if not isinstance(value, torch.SymInt):
-            return index(value)
-        sizes.append(value)
-        return {"size": len(sizes) - 1}
-
-    fields = {"attrs": call.attrs, "inputs": call.nesting, "outputs": call.expected}
-    return json.dumps(fields, default=spell), sizes
-
-
-def _parse(text: str, sizes: Sequence[Any]) -> tuple[Nesting, tuple[Any, ...], list[Any] | None]:
-    def read(fields: dict[str, Any]) -> Any:
-        if "size" in fields:
-            return sizes[fields["size"]]
-        return Spec(tuple(fields["shape"]), fields["dtype"]) if "dtype" in fields else fields
-
-    fields = json.loads(text, object_hook=read)
-    return tuple(fields["inputs"]), tuple(fields["attrs"]), fields["outputs"]
-
-
-_parse_concrete = lru_cache(maxsize=4096)(_parse)
-
-
-def _decode(operator: Operator, text: str, sizes: Sequence[Any]) -> Call:
-    symbolic = torch.SymInt in map(type, sizes)
-    return Call(operator, *(_parse if symbolic else _parse_concrete)(text, tuple(sizes)))
 
 
 def _concrete(attr: Any) -> Any:
@@ -92,7 +56,7 @@ def _prepare(call: Call, tensors: Sequence[Any]) -> tuple[str, list[Any]]:
     if modes.abstract(tensors) or any(port.optional and not port.inplace for port in outputs):
         settle(call, [*map(spec, tensors)])
     register(call.operator)
-    return _encode(call)
+    return encode(call)
 
 
 def _output_nesting(call: Call, result_count: int) -> Nesting:
@@ -204,7 +168,7 @@ def _define_computing(operator: Operator) -> None:
     overload = _overload(name)
 
     def kernel(step: calls.Step, tensors: list[Any], text: str, sizes: list[Any]) -> Any:
-        return step(_decode(operator, text, sizes), tensors)
+        return step(decode(operator, text, sizes), tensors)
 
     def differentiable(keys: Any, tensors: list[Any], text: str, sizes: list[Any]) -> Any:
         if not modes.recording(tensors):
@@ -223,8 +187,9 @@ def _define_computing(operator: Operator) -> None:
             return results
 
         record = autograd.recorder(operator.schema.name)
-        return list(record(below, _decode(operator, text, sizes), *tensors))
+        return list(record(below, decode(operator, text, sizes), *tensors))
 
+    modes.hide_from_dynamo(kernel, differentiable)
     _library.impl(name, partial(kernel, _real), "CompositeExplicitAutograd")
     _library.impl(name, differentiable, "Autograd", with_keyset=True)
     torch.library.register_fake(overload, partial(kernel, _fake), lib=_library)
@@ -244,7 +209,7 @@ def _define_running(operator: Operator, count: int) -> None:
     overload = _overload(name)
 
     def kernel(step: calls.Step, written: Any, read: Any, text: str, sizes: Any) -> Any:
-        call, tensors = _decode(operator, text, sizes), list(read)
+        call, tensors = decode(operator, text, sizes), list(read)
         for position, tensor in zip(call.written(), written, strict=True):
             tensors.insert(position, tensor)
         results = step(call, tensors)
@@ -262,6 +227,7 @@ def _define_running(operator: Operator, count: int) -> None:
         with _C._AutoDispatchBelowAutograd():
             return overload.redispatch(keys & _C._after_autograd_keyset, written, read, text, sizes)
 
+    modes.hide_from_dynamo(kernel, differentiable)
     _library.impl(name, partial(kernel, _real_running), "CompositeExplicitAutograd")
     _library.impl(name, differentiable, "Autograd", with_keyset=True)
     torch.library.register_fake(overload, partial(kernel, _fake), lib=_library)

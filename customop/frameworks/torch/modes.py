@@ -1,6 +1,6 @@
 """What PyTorch is doing around a call: recording gradients, transforming, or tracing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import repeat
 from operator import invert
 from typing import Any
@@ -73,3 +73,11 @@ def recording(tensors: Sequence[Any]) -> bool:
     return bool(in_dual_level()) and any(
         forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors
     )
+
+
+def hide_from_dynamo(*functions: Callable[..., Any]) -> None:
+    """Beside a graph break, Dynamo compiles whatever Python is called."""
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)
+    for function in functions:
+        frames.set_code_exec_strategy(function.__code__, skip)

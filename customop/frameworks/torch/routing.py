@@ -1,7 +1,6 @@
 """Chooses how a call is made: directly, recorded, transformed, or as a torch.library op."""
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ from customop.frameworks.torch.calls import Call
 from customop.frameworks.torch.tensors import TENSORS, require_supported
 from customop.ops.nesting import flatten, nest
 from customop.ops.operator import Operator
+from customop.ops.staging import check_writes
 
 # A tensor that left a torch.func transform still has its wrapper.
 _unwrap_if_dead = torch._C._functorch.unwrap_if_dead
@@ -48,28 +48,26 @@ def compute(call: Call, tensors: Sequence[Any]) -> Sequence[Any]:
     return calls.compute(call, tensors)
 
 
-def _require_writable(call: Call, tensors: Sequence[Any], written: list[int]) -> None:
+def _require_writable(
+    call: Call, tensors: Sequence[Any], written: list[int], wrapped: bool
+) -> None:
     """Refuses, before anything is written, what PyTorch would refuse part of the way through."""
     for position in written if torch.is_grad_enabled() else ():
         tensor = tensors[position]
-        base = tensor if tensor._base is None else tensor._base
-        if base.is_leaf and base.requires_grad:
+        if tensor.requires_grad and (
+            tensor.is_leaf or (tensor._is_view() and tensor._base.is_leaf)
+        ):
             raise RuntimeError(
                 f"{call.argument(position)} is written in place, but it is a leaf that requires"
                 " grad, or a view of one; pass a clone(), or call the op under torch.no_grad()"
             )
-    concrete = not modes.transforming() and not modes.observed(tensors)
-    for first, second in combinations(written, 2):
-        one, other = tensors[first], tensors[second]
-        if one is other or (
-            concrete
-            and torch._C._is_alias_of(one, other)
-            and TENSORS.footprint(one).overlaps(TENSORS.footprint(other))
-        ):
-            raise ValueError(
-                f"{call.argument(first)} and {call.argument(second).partition(': ')[2]} share"
-                " memory, and the op writes to both; pass separate arrays"
-            )
+    if not wrapped:
+        check_writes([(call.argument(i), TENSORS.footprint(tensors[i])) for i in written])
+    elif len({id(tensors[position]) for position in written}) < len(written):
+        raise ValueError(
+            f"{call.operator.schema.name}(): one tensor is given for two inputs, and the op writes"
+            " to both; pass separate tensors"
+        )
 
 
 def write(call: Call, tensors: Sequence[Any]) -> Sequence[Any]:
@@ -81,7 +79,7 @@ def write(call: Call, tensors: Sequence[Any]) -> Sequence[Any]:
 
     _require_supported(call, tensors)
     written = call.written()
-    _require_writable(call, tensors, written)
+    _require_writable(call, tensors, written, wrapped or observed)
     if not (wrapped or recording) and library.can_run(call):
         return library.run(call, tensors)
 

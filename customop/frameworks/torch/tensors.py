@@ -12,6 +12,13 @@ from customop.runtime import native
 DTYPES = {name: getattr(torch, name) for name in native.DTYPES if hasattr(torch, name)}
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
+# PyTorch's own subclasses that have a rule for each op, and so none for ours. They go by name, as
+# their modules are slow to import.
+_REFUSED_SUBCLASSES = {
+    "DTensor": "its to_local() or full_tensor(), or use local_map",
+    "MaskedTensor": "its to_tensor(value)",
+}
+
 
 def spec(tensor: Any) -> Spec:
     return Spec(tuple(tensor.shape), DTYPE_NAMES[tensor.dtype])
@@ -21,6 +28,8 @@ def require_supported(tensor: Any) -> None:
     """Raises TypeError, with a predicate as its text, if no dense copy has the tensor's meaning."""
     if tensor.is_nested:
         raise TypeError("is a nested tensor; pass its values(), or its parts from unbind()")
+    if fix := _REFUSED_SUBCLASSES.get(type(tensor).__name__):
+        raise TypeError(f"is a {type(tensor).__name__}, which a kernel cannot take; pass {fix}")
     if tensor.layout is not torch.strided:
         raise TypeError(f"has the layout {tensor.layout}; pass its to_dense()")
     if tensor.dtype not in DTYPE_NAMES:
@@ -58,6 +67,8 @@ class Tensors(Arrays):
         require_supported(array)
         if not (array.is_cpu or array.is_cuda):
             raise TypeError(f"is on {array.device}; move it to the CPU or a CUDA device")
+        if array.numel() and not array._is_zerotensor() and not array.untyped_storage().size():
+            raise ValueError("has no memory: its storage was resized to nothing")
         return array
 
     def dense_copy(self, array: Any) -> Any:
