@@ -19,9 +19,11 @@ def call(operator: Operator, inputs: list[Any], attrs: tuple[Any, ...]) -> list[
         flat = flatten(inputs)[0]
         wanted = [i for i, x in enumerate(flat) if isinstance(x, Tensor) and not x.stop_gradient]
         if wanted:
-            # auto_cast would cast the inputs of the built-in ops that stand for this one.
             amp = core._get_amp_attrs()
-            level, amp._amp_level = amp._amp_level, _NO_AMP
+            if (level := amp._amp_level) == _NO_AMP:
+                return _recorded(operator, inputs, attrs, wanted)
+            # auto_cast would cast the inputs of the built-in ops that stand for this one.
+            amp._amp_level = _NO_AMP
             try:
                 return _recorded(operator, inputs, attrs, wanted)
             finally:

@@ -6,6 +6,8 @@ from typing import Any
 
 import paddle
 from paddle import _C_ops
+from paddle.base.dygraph.tracer import Tracer
+from paddle.base.framework import _dygraph_guard
 
 from customop.frameworks.paddle.tensors import spec
 from customop.ops import shapes
@@ -18,6 +20,7 @@ UNKNOWN = -1
 _PROBES = (48, 55440)
 # Paddle keeps one function for each name.
 _serial = count()
+_TRACER = Tracer()
 
 
 def is_value(array: Any) -> bool:
@@ -73,7 +76,8 @@ def python_op(
         given = list(constants)
         for position, tensor in zip(positions, tensors, strict=True):
             given[position] = tensor
-        with paddle.base.dygraph.guard(), paddle.no_grad():
+        # The executor's threads are not in eager mode.
+        with _dygraph_guard(_TRACER):
             return tuple(function(given))
 
     outputs = _C_ops._run_python_op(

@@ -70,21 +70,12 @@ class Record:
         saved_outputs = self._plan.saved_outputs
         # A saved output leads to the joins and inlets, so then only the outlets may own this.
         owner: Any = weakref.proxy(self) if saved_outputs else self
-        inlets = [*map(alias, inputs.values())]
         self._places = {i: tensor.place for i, tensor in inputs.items()}
         self._likes = [None if y is None else (spec(y), _place(y)) for y in outputs]
-
-        inner, results = list(outputs), list(outputs)
-        for j, (output, like) in enumerate(zip(outputs, self._likes, strict=True)):
-            if like and like[0].differentiable and isinstance(output, Tensor):
-                dtype = output.dtype
-                alone = len(inlets) == len(outputs) == 1 and inlets[0].dtype == dtype
-                node = inlets[0] if alone else join(inlets, dtype)
-                node._register_grad_hook(partial(Record._receive, owner, j))
-                inner[j] = graft(output, node)
-                results[j] = self._outlet(inner[j])
-        for i, inlet in zip(inputs, inlets, strict=True):
-            inlet._register_grad_hook(partial(Record._deliver, owner, i))
+        inner = self._wire(owner, inputs, outputs)
+        results = [
+            y if y is plain else self._outlet(y) for y, plain in zip(inner, outputs, strict=True)
+        ]
 
         self._returned = {}
         for j in saved_outputs:
@@ -97,6 +88,26 @@ class Record:
         self._versions = _versions(saved)
         return results
 
+    def _wire(self, owner: Any, inputs: dict[int, Any], outputs: list[Any]) -> list[Any]:
+        """Each output that can have a gradient, grafted on its join."""
+        inlets = [*map(alias, inputs.values())]
+        if len(inlets) == len(outputs) == 1 and isinstance(outputs[0], Tensor):
+            (position,) = inputs
+            # Paddle lets a hook return a tensor like its argument, so one node will do.
+            if self._likes[0] == (self._input_specs[position], self._places[position]):
+                inlets[0]._register_grad_hook(partial(Record._relay, owner, position))
+                return [graft(outputs[0], inlets[0])]
+
+        inner = list(outputs)
+        for j, (output, like) in enumerate(zip(outputs, self._likes, strict=True)):
+            if like and like[0].differentiable and isinstance(output, Tensor):
+                node = join(inlets, output.dtype)
+                node._register_grad_hook(partial(Record._receive, owner, j))
+                inner[j] = graft(output, node)
+        for position, inlet in zip(inputs, inlets, strict=True):
+            inlet._register_grad_hook(partial(Record._deliver, owner, position))
+        return inner
+
     def _outlet(self, inner: Any) -> Any:
         outlet = alias(inner)
         if self._plan.saved_outputs:
@@ -106,27 +117,31 @@ class Record:
     def _stay_alive(self, cotangent: Any) -> None:
         """As a hook, makes a node own this record."""
 
+    def _relay(self, position: int, cotangent: Any) -> Any:
+        self._backward([cotangent], sys._getframe(1))
+        return self._gradient(position)
+
     def _receive(self, output: int, cotangent: Any) -> None:
         caller = sys._getframe(1)
         if caller is not self._pass:
             self._pass, self._cotangents = caller, [None] * len(self._likes)
-        # What the outlet sends has a node of its own exactly under create_graph.
-        self._create_graph = not cotangent.is_leaf
         self._cotangents[output] = take(cotangent, len(self._places))
 
     def _deliver(self, position: int, token: Any) -> Any:
         if self._pass is not None:
             caller, cotangents = self._pass, self._cotangents
             self._pass, self._cotangents = None, []
-            self._gradients = self._backward(cotangents)
-            if self._saved and _frees_graph(caller):
-                self._saved = None
-        gradient, self._gradients[position] = self._gradients[position], None
-        if gradient is None:
-            gradient = _zeros(self._input_specs[position], self._places[position])
-        return substitute(token, gradient)
+            self._backward(cotangents, caller)
+        return substitute(token, self._gradient(position))
 
-    def _restored(self) -> list[Any]:
+    def _gradient(self, position: int) -> Any:
+        gradient, self._gradients[position] = self._gradients[position], None
+        # Some built-in nodes crash on an undefined gradient.
+        if gradient is None:
+            return _zeros(self._input_specs[position], self._places[position])
+        return gradient
+
+    def _restored(self, create_graph: bool) -> list[Any]:
         if self._saved is None:
             raise RuntimeError(
                 f"{self._name}(): its saved tensors were freed by an earlier backward pass; give"
@@ -138,21 +153,26 @@ class Record:
                 " call; change a clone instead"
             )
         saved = list(self._saved)
-        for index, returned in self._returned.items() if self._create_graph else ():
+        for index, returned in self._returned.items() if create_graph else ():
             # If the caller still has the output, a second derivative may be asked for it too.
             output = returned()
             gone = output is None or output.stop_gradient
             saved[index] = self._outlet(saved[index]) if gone else output
         return saved
 
-    def _backward(self, cotangents: list[Any]) -> list[Any]:
+    def _backward(self, cotangents: list[Any], caller: FrameType) -> None:
+        # What an outlet sends has a node of its own exactly under create_graph.
+        create_graph = any(given is not None and not given.is_leaf for given in cotangents)
         enabled = core._has_grad()
-        core._set_has_grad(self._create_graph)
+        core._set_has_grad(create_graph)
         try:
-            saved = self._restored()
-            return self._plan.backward(self, saved, cotangents, self._attrs, self._input_specs)
+            self._gradients = self._plan.backward(
+                self, self._restored(create_graph), cotangents, self._attrs, self._input_specs
+            )
         finally:
             core._set_has_grad(enabled)
+        if self._saved and _frees_graph(caller):
+            self._saved = None
 
     def zeros(self, output: int) -> Any:
         like = self._likes[output]

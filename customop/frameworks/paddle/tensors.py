@@ -1,6 +1,6 @@
 """Paddle's eager tensors, as the gate and staging see them."""
 
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import paddle
@@ -12,14 +12,18 @@ from customop.ops.staging import Arrays, Footprint
 from customop.runtime import native
 
 Tensor = paddle.Tensor
-_dtype_name = cache(dtype_name)
 _grad_enabled = core._has_grad
 _in_dynamic_mode = paddle.in_dynamic_mode
 
 
+@lru_cache(maxsize=1024, typed=True)
+def _spec(shape: tuple[int, ...], dtype: Any) -> Spec:
+    return Spec(shape, dtype_name(dtype))
+
+
 def spec(array: Any) -> Spec:
     """Of a tensor, a graph value or a NumPy array."""
-    return Spec(tuple(array.shape), _dtype_name(array.dtype))
+    return _spec(tuple(array.shape), array.dtype)
 
 
 def needs_gradient(tensor: Any) -> bool:
