@@ -284,6 +284,15 @@ class TestWrites:
         x.sum().backward()
         np.testing.assert_allclose(y.grad.numpy(), 2 * X * Y)
 
+    @pytest.mark.parametrize(
+        "read", [lambda y: y, lambda y: y.reshape(y.shape)], ids=["same", "view"]
+    )
+    def test_an_input_that_aliases_the_written_one_is_saved_before_the_write(self, ops, read):
+        x = tensor(X, gradient=True)
+        y = x * 1
+        ops.multiply_(y, read(y)).sum().backward()
+        np.testing.assert_allclose(x.grad.numpy(), 2 * X)
+
     def test_a_leaf_is_written_only_under_no_grad(self, ops):
         x = tensor(X, gradient=True)
         with pytest.raises(ValueError, match=r"multiply_\(\): argument 1 'x'.*leaf"):

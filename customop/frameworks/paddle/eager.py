@@ -61,6 +61,13 @@ def _check_writes(operator: Operator, inputs: list[Any]) -> None:
                 )
 
 
+def _may_change(array: Any, written: list[Any]) -> bool:
+    """Also true of an input that is only read, but shares its memory with a written one."""
+    if not isinstance(array, Tensor):
+        return True
+    return any(x is array or (TENSORS.owns(x) and x._is_shared_buffer_with(array)) for x in written)
+
+
 def _recorded(
     operator: Operator, inputs: list[Any], attrs: tuple[Any, ...], wanted: list[int]
 ) -> list[Any]:
@@ -70,8 +77,9 @@ def _recorded(
     before = {}
     if writes:
         _check_writes(operator, inputs)
-        overwritten = operator.plan(nesting, (None,) * len(schema.outputs)).overwritten
-        before = {i: copy(flat[i]) for i in overwritten}
+        written = flatten([x for x, p in zip(inputs, schema.inputs, strict=True) if p.inplace])[0]
+        needed = operator.plan(nesting, (None,) * len(schema.outputs)).saved_inputs
+        before = {i: copy(flat[i]) for i in needed if _may_change(flat[i], written)}
     outputs, output_nesting = flatten(operator.run(TENSORS, inputs, attrs))
 
     plan = operator.plan(nesting, output_nesting)
