@@ -27,9 +27,10 @@ class TestGradients(awkward.Gradients, awkward.SecondDerivatives):
         return request.param()
 
 
-# Three dtypes in one op. It returns its inputs as their gradients, to show any rounding.
-MIXED = """
+MORE = """
 using namespace customop;
+
+// Three dtypes in one op. It returns its inputs as their gradients, to show any rounding.
 std::vector<Tensor> Forward(const Tensor& x, const Tensor&) { return {x.cast(DataType::FLOAT16)}; }
 std::vector<Tensor> Backward(const Tensor& x, const Tensor& w, const Tensor& dy) {
   PD_CHECK(dy.data<float16>()[0] == float16(3));
@@ -40,7 +41,25 @@ PD_BUILD_GRAD_OP(mixed)
     .Inputs({"X", "W", Grad("Out")})
     .Outputs({Grad("X"), Grad("W")})
     .SetKernelFn(PD_KERNEL(Backward));
+
+// Its double grad op leaves out the gradient of the cotangent.
+std::vector<Tensor> First(const Tensor& x) { return {x}; }
+std::vector<Tensor> Second(const Tensor&, const Tensor& y) { return {y}; }
+PD_BUILD_OP(partial).Inputs({"X"}).Outputs({"Out"}).SetKernelFn(PD_KERNEL(First));
+PD_BUILD_GRAD_OP(partial)
+    .Inputs({"X", Grad("Out")})
+    .Outputs({Grad("X")})
+    .SetKernelFn(PD_KERNEL(Second));
+PD_BUILD_DOUBLE_GRAD_OP(partial)
+    .Inputs({"X"})
+    .Outputs({New(Grad("X"))})
+    .SetKernelFn(PD_KERNEL(First));
 """
+
+
+@pytest.fixture(scope="module")
+def more():
+    return customop.load_inline("more", MORE, extra_cxx_cflags=["-O0"])
 
 
 def memory_of(array):
@@ -153,10 +172,9 @@ class TestGraph:
         ops.identity(x).backward(tensor(cotangent))
         assert x.grad.numpy().tobytes() == cotangent.tobytes()
 
-    def test_an_output_of_another_dtype_rounds_no_gradient(self, ops):
+    def test_an_output_of_another_dtype_rounds_no_gradient(self, more):
         x, weight = tensor(X, gradient=True), tensor(Y.astype(np.float32), gradient=True)
-        mixed = customop.load_inline("mixed", MIXED, extra_cxx_cflags=["-O0"]).mixed
-        mixed(x, weight).backward(tensor(np.full((2, 3), 3, np.float16)))
+        more.mixed(x, weight).backward(tensor(np.full((2, 3), 3, np.float16)))
         np.testing.assert_array_equal(x.grad.numpy(), X)
         np.testing.assert_array_equal(weight.grad.numpy(), Y.astype(np.float32))
 
@@ -213,6 +231,12 @@ class TestGraph:
         np.testing.assert_allclose(second.numpy(), 12 * X**2)
         with pytest.raises(OSError, match="a third derivative"):
             second.sum().backward()
+
+    def test_a_double_grad_op_that_omits_a_needed_term_is_an_error(self, more):
+        x = tensor(X, gradient=True)
+        (gradient,) = paddle.grad((more.partial(x) * x).sum(), x, create_graph=True)
+        with pytest.raises(OSError, match=r"partial\(\).*needs Grad\(Grad\(Out\)\)"):
+            gradient.sum().backward()
 
     def test_a_failed_pass_leaves_no_cotangent_and_no_mode_behind(self, ops):
         x = tensor(X, gradient=True)

@@ -73,23 +73,26 @@ def _recorded(
 ) -> list[Any]:
     schema = operator.schema
     flat, nesting = flatten(inputs)
-    writes = any(port.inplace for port in schema.inputs)
     before = {}
-    if writes:
+    if schema.written:
         _check_writes(operator, inputs)
-        written = flatten([x for x, p in zip(inputs, schema.inputs, strict=True) if p.inplace])[0]
+        written = flatten([inputs[position] for position in schema.written])[0]
         needed = operator.plan(nesting, (None,) * len(schema.outputs)).saved_inputs
         before = {i: copy(flat[i]) for i in needed if _may_change(flat[i], written)}
     outputs, output_nesting = flatten(operator.run(TENSORS, inputs, attrs))
 
     plan = operator.plan(nesting, output_nesting)
     specs = [*map(spec, flat)]
-    sources = {i: flat[i] for i in wanted if i in plan.differentiable and specs[i].differentiable}
+    sources = {
+        i: flat[i]
+        for i in wanted
+        if (i in plan.differentiable or i in plan.omitted) and specs[i].differentiable
+    }
     results = list(outputs)
     if sources:
         saved = [before[i] if i in before else keep(flat[i]) for i in plan.saved_inputs]
         results = Record(call, schema.name, plan, attrs, specs).attach(sources, saved, outputs)
-    for j, output in enumerate(outputs if writes else ()):
+    for j, output in enumerate(outputs if schema.written else ()):
         if isinstance(output, Tensor) and any(output is x for x in flat):
             # The caller's own tensor takes its new history, or loses the old one.
             output._inplace_assign(output.detach() if results[j] is output else results[j])

@@ -135,6 +135,7 @@ class Record:
         return substitute(token, self._gradient(position))
 
     def _gradient(self, position: int) -> Any:
+        self._plan.require([position])
         gradient, self._gradients[position] = self._gradients[position], None
         # Some built-in nodes crash on an undefined gradient.
         if gradient is None:

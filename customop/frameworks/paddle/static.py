@@ -56,7 +56,7 @@ def _emit(
     """The kernel writes to copies, and the graph then assigns them, so that it knows the order."""
     schema = operator.schema
     flat, nesting = flatten(inputs)
-    written = [i for i, port in enumerate(schema.inputs) if port.inplace]
+    written = schema.written
 
     def fresh(outputs: list[Any]) -> list[Any]:
         return [None if p.inplace else y for p, y in zip(schema.outputs, outputs, strict=True)]
