@@ -21,6 +21,7 @@ py::object Named(const std::string& op, Body&& body) {
 void BindLibraries(py::module_& module);
 void BindKernels(py::module_& module);
 void BindExchange(py::module_& module);
+void BindGuards(py::module_& module);
 void BindXla(py::module_& module);
 
 }  // namespace customop::runtime

@@ -15,6 +15,8 @@ struct Gate {
   PyObject* kernel_owner;
   PyObject* names;
   PyObject* defaults;
+  Selector* selector;
+  PyObject* selector_owner;
 };
 
 PyTypeObject* gate_type;
@@ -68,13 +70,22 @@ CUSTOMOP_OFF_PATH Owned Reject(PyObject* self, PyObject* const* args, size_t cou
       PyObject_CallMethodObjArgs(self, reject_name, positional.get(), kwargs.get(), nullptr));
 }
 
-Owned Run(PyObject* self, const Kernel& kernel, PyObject* const* arguments, size_t count) {
-  if (Owned result = CallIfAdmitted(kernel, arguments, arguments + kernel.inputs.size())) {
-    return result;
+template <bool kSelects>
+Owned Run(PyObject* self, const Gate& gate, PyObject* const* arguments, size_t count) {
+  const Kernel* kernel = gate.kernel;
+  if constexpr (kSelects) {
+    const Selector::Variant* variant = gate.selector->Find(arguments, count);
+    kernel = variant ? variant->kernel : nullptr;
+  }
+  if (!kSelects || kernel) {
+    if (Owned result = CallIfAdmitted(*kernel, arguments, arguments + kernel->inputs.size())) {
+      return result;
+    }
   }
   return Own(PyObject_CallMethodOneArg(self, dispatch_name, Tuple(arguments, count).get()));
 }
 
+template <bool kSelects>
 CUSTOMOP_HOT_PATH PyObject* Vectorcall(PyObject* self, PyObject* const* args, size_t flagged,
                                        PyObject* keywords) {
   const Gate& gate = *reinterpret_cast<Gate*>(self);
@@ -86,13 +97,13 @@ CUSTOMOP_HOT_PATH PyObject* Vectorcall(PyObject* self, PyObject* const* args, si
     InlineVector<PyObject*> bound(in_order ? 0 : wanted);
     if (!in_order && !Bind(gate, args, count, keywords, bound))
       return Reject(self, args, count, keywords);
-    return Run(self, *gate.kernel, in_order ? args : bound.data(), wanted);
+    return Run<kSelects>(self, gate, in_order ? args : bound.data(), wanted);
   });
 }
 
 PyObject* New(PyTypeObject* type, PyObject*, PyObject*) {
   PyObject* self = type->tp_alloc(type, 0);
-  if (self) reinterpret_cast<Gate*>(self)->vectorcall = Vectorcall;
+  if (self) reinterpret_cast<Gate*>(self)->vectorcall = Vectorcall<false>;
   return self;
 }
 
@@ -101,6 +112,7 @@ void Destroy(PyObject* self) {
   Py_XDECREF(reinterpret_cast<Gate*>(self)->kernel_owner);
   Py_XDECREF(reinterpret_cast<Gate*>(self)->names);
   Py_XDECREF(reinterpret_cast<Gate*>(self)->defaults);
+  Py_XDECREF(reinterpret_cast<Gate*>(self)->selector_owner);
   type->tp_free(self);
   Py_DECREF(type);
 }
@@ -141,6 +153,15 @@ void OpenGate(PyObject* object, const Kernel* kernel, PyObject* owner, PyObject*
   gate.kernel_owner = Py_NewRef(owner);
   gate.names = Py_NewRef(names);
   gate.defaults = Py_NewRef(defaults);
+}
+
+void SelectAtGate(PyObject* object, Selector* selector, PyObject* owner) {
+  Require(PyObject_TypeCheck(object, gate_type), "expected a Gate");
+  Gate& gate = *reinterpret_cast<Gate*>(object);
+  Require(!gate.selector, "the gate already has a selector");
+  gate.selector = selector;
+  gate.selector_owner = Py_NewRef(owner);
+  gate.vectorcall = Vectorcall<true>;
 }
 
 void KeepVectorcall(PyTypeObject* subclass) {

@@ -5,6 +5,7 @@
 
 #include "kernel.h"
 #include "python.h"
+#include "selector.h"
 
 namespace customop::runtime {
 
@@ -14,6 +15,10 @@ Owned MakeGateType();
 // `owner` keeps `kernel` alive. A gate that was never opened rejects every call.
 void OpenGate(PyObject* gate, const Kernel* kernel, PyObject* owner, PyObject* names,
               PyObject* defaults);
+
+// From now on the gate runs the kernel that `selector` finds, which `owner` keeps alive. Where it
+// finds none, the call goes to `_dispatch`.
+void SelectAtGate(PyObject* gate, Selector* selector, PyObject* owner);
 
 // A Python subclass that defines __call__, for tracers to read, loses the fast call. Restores it.
 void KeepVectorcall(PyTypeObject* subclass);

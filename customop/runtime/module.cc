@@ -16,5 +16,6 @@ PYBIND11_MODULE(native, module) {
   BindLibraries(module);
   BindKernels(module);
   BindExchange(module);
+  BindGuards(module);
   BindXla(module);
 }
