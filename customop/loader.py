@@ -5,9 +5,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
-from customop.builder import library_for
-from customop.builder.cache import Cache
+from customop.builder import entry_for
+from customop.builder.cache import Cache, Record
 from customop.builder.spec import (
     BuildSpec,
     Paths,
@@ -26,6 +27,20 @@ _OLDER_RUNTIME = (
     "This process has loaded a libstdc++ older than the compiler's, and linking it statically "
     "failed. Update it (in conda: conda install libstdcxx-ng), or set CXX to an older compiler."
 )
+
+
+class _Origin(NamedTuple):
+    """What a library was built from."""
+
+    spec: BuildSpec
+    build_directory: str | None
+    record: Record
+
+    def build_variant(self, cxx_prelude: str, cuda_prelude: str) -> str:
+        from customop.builder.variants import variant_for
+
+        cache = Cache.at(self.build_directory)
+        return variant_for(self.spec, cache, self.record, cxx_prelude, cuda_prelude)
 
 
 def load(
@@ -120,25 +135,27 @@ def _load(
         library_paths=library_paths,
         cpu_level=cpu_level(),
     )
-    cache = Cache.at(build_directory)
     try:
-        return _open(spec, cache, verbose)
+        return _open(spec, build_directory, verbose)
     except LibraryError as error:
         if not re.search(r"version `(GLIBCXX|CXXABI)_", str(error)):
             raise
         # No C++ type crosses between a library and the process, so it can bring its own runtime.
         static = replace(spec, link_flags=(*spec.link_flags, "-static-libstdc++"))
         try:
-            return _open(static, cache, verbose)
+            return _open(static, build_directory, verbose)
         except (BuildError, LibraryError) as second:
             raise LibraryError(f"{error}. {_OLDER_RUNTIME}", path=error.path) from second
 
 
-def _open(spec: BuildSpec, cache: Cache, verbose: bool) -> ModuleType:
+def _open(spec: BuildSpec, build_directory: StrPath | None, verbose: bool) -> ModuleType:
+    cache = Cache.at(build_directory)
     while True:
-        library = Path(library_for(spec, cache, verbose))
+        entry = entry_for(spec, cache, verbose)
+        library = Path(entry.path)
+        origin = _Origin(spec, cache.root if build_directory else None, entry.record)
         try:
-            return open_library(library, spec.name)
+            return open_library(library, spec.name, origin.build_variant)
         except LibraryError:
             # Unless it was pruned just now, the failure is real.
             if library.exists():

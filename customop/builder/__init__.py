@@ -10,10 +10,14 @@ under `building`, runs on a miss.
 
 import os
 
-from customop.builder.cache import Cache
+from customop.builder.cache import Cache, Entry
 from customop.builder.lookup import Lookup, find_for_older_cpu
 from customop.builder.spec import BuildSpec
 from customop.errors import BuildError
+
+
+def may_build() -> bool:
+    return os.environ.get("CUSTOMOP_NO_BUILD", "").lower() in ("", "0", "false", "no", "off")
 
 
 def library_for(spec: BuildSpec, cache: Cache, verbose: bool = False, exact: bool = False) -> str:
@@ -21,11 +25,15 @@ def library_for(spec: BuildSpec, cache: Cache, verbose: bool = False, exact: boo
 
     Unless `exact`, one that was built for a lower CPU level will do.
     """
-    may_build = os.environ.get("CUSTOMOP_NO_BUILD", "").lower() in ("", "0", "false", "no", "off")
-    lookup = Lookup.begin(spec, cache, with_toolchain=may_build)
+    return entry_for(spec, cache, verbose, exact).path
+
+
+def entry_for(spec: BuildSpec, cache: Cache, verbose: bool = False, exact: bool = False) -> Entry:
+    """The same library, with the record of what it was built from."""
+    lookup = Lookup.begin(spec, cache, with_toolchain=may_build())
     if entry := lookup.find_library() or (None if exact else find_for_older_cpu(lookup)):
-        return entry.path
-    if not may_build:
+        return entry
+    if not may_build():
         raise BuildError(
             f"{spec.name} is not in the cache at {cache.root}: {lookup.explain_miss()}. "
             "CUSTOMOP_NO_BUILD is set; unset it, or fill the cache with `customop build`."

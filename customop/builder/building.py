@@ -11,7 +11,7 @@ import filelock
 
 from customop.builder import linking
 from customop.builder.attempt import Attempt
-from customop.builder.cache import Cache, Record, publish
+from customop.builder.cache import Cache, Entry, Record, publish
 from customop.builder.commands import Commands
 from customop.builder.compiling import Compiler
 from customop.builder.cuda import find_cuda
@@ -30,8 +30,8 @@ ATTEMPTS = 5
 _CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 
 
-def build(spec: BuildSpec, cache: Cache, verbose: bool = False) -> str:
-    """The path of the library for exactly this spec, CPU level included."""
+def build(spec: BuildSpec, cache: Cache, verbose: bool = False) -> Entry:
+    """The library for exactly this spec, CPU level included."""
     progress = Progress(spec.name, verbose)
     try:
         cache.create()
@@ -46,7 +46,7 @@ def build(spec: BuildSpec, cache: Cache, verbose: bool = False) -> str:
         progress.clear()
 
 
-def _build_until_true(spec: BuildSpec, cache: Cache, progress: Progress) -> str:
+def _build_until_true(spec: BuildSpec, cache: Cache, progress: Progress) -> Entry:
     known = [source.path for source in spec.sources if source.text is None]
     lookup = Lookup.begin(spec, cache, with_toolchain=True)
     for attempts_left in reversed(range(ATTEMPTS)):
@@ -55,13 +55,13 @@ def _build_until_true(spec: BuildSpec, cache: Cache, progress: Progress) -> str:
                 watch = Watch(lookup.disk, known)
                 lookup = lookup.afresh()
                 if entry := lookup.find_library():
-                    return entry.path
+                    return entry
                 if progress.verbose:
                     progress.note(printable(f"building {spec.name}: {lookup.explain_miss()}"))
                 _attempt(lookup, watch, progress)
             lookup = lookup.afresh()
             if entry := lookup.find_library():
-                return entry.path
+                return entry
             reason = lookup.explain_miss()
         except FileChanged as change:
             known += watch.suspects

@@ -17,6 +17,8 @@ CPU_FLAGS = {
     2: _LEVEL_2,
     3: (*_LEVEL_2, "-mavx2", "-mbmi", "-mbmi2", "-mf16c", "-mlzcnt", "-mmovbe", "-mno-fma"),
 }
+# A variant's constants reach a kernel's helpers by inlining. Clang's `flatten` goes one call deep.
+CLANG_INLINING = ("-mllvm", "-inline-threshold=10000")
 # nvcc hands paths to a shell, Clang rewrites backslashes in depfiles, and some flags split at = or
 # a comma. So a folder with any other character is reached through a link with a plain name.
 PLAIN_PATH = re.compile(r"[\w/.+@ -]*")
@@ -81,9 +83,11 @@ class Commands:
     def compile(self, source: Source, path: str, stem: str, forced: list[str]) -> list[str]:
         """Make `stem`.o and `stem`.d from `path`, after including the `forced` files."""
         maps = self._prefix_maps(self.spelled[1:])
+        inlines = source.language == "c++" and self.spec.cxx_prelude and self.toolchain.is_clang
         return [
             *self.compiler(source.language),
             self._name_macro,
+            *(CLANG_INLINING if inlines else ()),
             *(_for_host(maps) if source.language == "cuda" else maps),
             *(word for file in forced for word in ("-include", file)),
             *("-MD", "-MF", f"{stem}.d", "-c", path, "-o", f"{stem}.o"),

@@ -20,7 +20,7 @@ from customop.builder.dependencies import (
     parse_depfile,
     parse_probe,
 )
-from customop.builder.facts import CONTENT, PROGRAM, Fact, Facts
+from customop.builder.facts import CONTENT, PROGRAM, Fact, Facts, digest_of
 from customop.builder.precompiled import opening_includes
 from customop.builder.spec import INLINE_HEADER, Source
 from customop.builder.toolchain import INCLUDE_VARIABLES, programs_behind
@@ -78,6 +78,7 @@ class Compiler:
             **lookup.describe(source),
             "name": self._spec.name,
             "flags": json.dumps(self._spec.portable(self._spec.flags_for(source))),
+            "prelude": digest_of(self._spec.prelude_for(source).encode()),
             "GPU code": json.dumps(cuda.code if cuda and source.language == "cuda" else []),
         }
         return Unit(source, str(index), request, lookup.cache.slot("objects", request=request))
@@ -164,6 +165,11 @@ class Compiler:
         if source.text is not None:
             (self._folder / path).write_bytes(source.text.encode(errors="surrogateescape"))
             forced = forced or [INLINE_HEADER]
+        if prelude := self._spec.prelude_for(source):
+            # With or without a precompiled header, its macros come after the opening includes.
+            text = (self._opening(source) or "") + prelude
+            (self._folder / f"prelude-{unit.stem}.h").write_text(text)
+            forced = [*forced, f"prelude-{unit.stem}.h"]
         real = os.path.realpath(self._folder / source.path)
         if source.language == "cuda" and not PLAIN_PATH.fullmatch(source.path + real):
             # nvcc puts its input's real path in shell commands, unescaped.

@@ -70,6 +70,8 @@ class Lookup:
             "the link flags": json.dumps(spec.portable(spec.link_flags)),
             "the list of sources": json.dumps(spec.portable(each.path for each in spec.sources)),
         }
+        if spec.cxx_prelude or spec.cuda_prelude:
+            request["the prelude"] = digest_of(f"{spec.cxx_prelude}\0{spec.cuda_prelude}".encode())
         for source in spec.sources:
             request |= self.describe(source)
         return request
@@ -100,10 +102,20 @@ class Lookup:
             return f"{self.spec.locate(label)} changed"
         return self._unfit(nearest) or "it was being built"
 
+    def change_since(self, record: Record) -> str | None:
+        """What is no longer as it was when `record` was made for this spec's sources."""
+        for source in self.spec.sources:
+            if not self.describe(source).items() <= record.request.items():
+                return f"{source.path} {'changed' if os.path.exists(source.path) else 'is gone'}"
+        return self._other_tools(record) or self._changed_files(record)
+
     def _unfit(self, entry: Entry) -> str | None:
-        if self.toolchain and (labels := _differing(entry.record.tools, self.tools)):
-            return f"{labels[0]} changed"
-        return self._wrong_gpus(entry.record) or self._outdated(entry)
+        record = entry.record
+        return self._other_tools(record) or self._wrong_gpus(record) or self._outdated(entry)
+
+    def _other_tools(self, record: Record) -> str | None:
+        labels = _differing(record.tools, self.tools) if self.toolchain else []
+        return f"{labels[0]} changed" if labels else None
 
     def _wrong_gpus(self, record: Record) -> str | None:
         if not record.gpu_code:
@@ -117,11 +129,12 @@ class Lookup:
         return None
 
     def _outdated(self, entry: Entry) -> str | None:
-        return (
-            self._broken(entry.record.project)
-            or self._broken(entry.record.system if self.toolchain else {})
-            or (None if self.disk.holds(entry.path, entry.content) else f"{entry.path} is damaged")
+        return self._changed_files(entry.record) or (
+            None if self.disk.holds(entry.path, entry.content) else f"{entry.path} is damaged"
         )
+
+    def _changed_files(self, record: Record) -> str | None:
+        return self._broken(record.project) or self._broken(record.system if self.toolchain else {})
 
     def _broken(self, facts: Facts) -> str | None:
         for name, fact in facts.items():

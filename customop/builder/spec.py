@@ -46,6 +46,7 @@ class BuildSpec:
     """One library. In the flags, every path is absolute and is a word of its own.
 
     `cpu_level` is the x86-64 level that its code may use, or 0 on another architecture.
+    A prelude is text that is compiled before each source, for a variant of a specialised op.
     """
 
     name: str
@@ -54,6 +55,8 @@ class BuildSpec:
     cuda_flags: tuple[str, ...] = ()
     link_flags: tuple[str, ...] = ()
     cpu_level: int = 0
+    cxx_prelude: str = ""
+    cuda_prelude: str = ""
 
     @property
     def uses_cuda(self) -> bool:
@@ -68,6 +71,9 @@ class BuildSpec:
 
     def flags_for(self, source: Source) -> tuple[str, ...]:
         return self.cuda_flags if source.language == "cuda" else self.cxx_flags
+
+    def prelude_for(self, source: Source) -> str:
+        return self.cuda_prelude if source.language == "cuda" else self.cxx_prelude
 
     def respell(self, words: Iterable[str], folders: Sequence[str]) -> list[str]:
         """Flags or source paths, with each of `self.folders` written as its peer in `folders`."""

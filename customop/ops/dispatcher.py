@@ -118,6 +118,11 @@ def dispatch(operator: Operator, arguments: tuple[Any, ...]) -> Any:
     attrs = native.canonical(schema.attr_codes, arguments[count:]) if schema.attrs else ()
     if attrs is None:
         attrs = convert_attrs(schema, adapter, arguments[count:])
+    if operator.specialized:
+        call = operator.call  # type: ignore[attr-defined]
+        if direct:
+            return present(call(inputs, adapter, attrs))
+        return present(staged(schema, NUMPY, inputs, call, adapter, attrs))
     if direct:
         return present(adapter.call(inputs, operator, attrs))
     return present(staged(schema, NUMPY, inputs, adapter.call, operator, attrs))

@@ -4,7 +4,7 @@ import hashlib
 import os
 import struct
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +16,11 @@ from customop.ops.operator import Binary
 from customop.ops.schema import Declaration
 from customop.runtime import native
 
+#: Builds a library again, with a prelude for C++ and one for CUDA, and gives the new one's path.
+Origin = Callable[[str, str], str]
+
+#: Of each library that was loaded from sources, as of the latest load.
+origins: dict[Binary, Origin] = {}
 _lock = threading.RLock()
 # Every build that has been loaded from each path, by digest.
 _binaries: dict[str, dict[str, Binary]] = {}
@@ -146,11 +151,17 @@ def module_of(binary: Binary, name: str) -> ModuleType:
         return _modules[binary, name]
 
 
-def open_library(path: Path, name: str) -> ModuleType:
-    """The ops of the library that is at `path` now. Modules opened earlier keep their own code."""
+def open_binary(path: Path | str) -> Binary:
     with _lock:
         try:
-            binary = _binary(os.path.abspath(path))
+            return _binary(os.path.abspath(path))
         except OSError as error:
             raise LibraryError(f"cannot load {path}: {error}", path=str(path)) from None
-        return module_of(binary, name)
+
+
+def open_library(path: Path, name: str, origin: Origin | None = None) -> ModuleType:
+    """The ops of the library that is at `path` now. Modules opened earlier keep their own code."""
+    binary = open_binary(path)
+    if origin:
+        origins[binary] = origin
+    return module_of(binary, name)

@@ -3,13 +3,17 @@
 import sys
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from customop.errors import DeclarationError
 from customop.ops.dispatcher import dispatch, reject
 from customop.ops.operator import Operator
 from customop.ops.schema import Port, Schema
 from customop.runtime import native
+
+if TYPE_CHECKING:
+    from customop.ops.specializing import SpecializedOperator
+    from customop.ops.variants import Variant
 
 
 def _in_dynamo() -> bool:
@@ -32,6 +36,8 @@ class Op(native.Gate):
         self.__doc__ = _describe(operator)
         names = tuple(map(sys.intern, schema.names))
         native.open_gate(self, operator.kernel, names, schema.defaults)
+        if specialized := self._specialized:
+            specialized.selector.attach(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # An ordinary call goes straight to the gate. Only a tracer of Python code comes here.
@@ -78,9 +84,34 @@ class Op(native.Gate):
         schema = self._operator.schema.mutating(names)
         return Op(replace(self._operator, schema=schema), self.__module__)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from customop.ops.pickling import reduce_op
+    def specialize(self, /, *attrs: str, **macros: str) -> "Op":
+        """A copy of the op that builds a variant for each set of these values that it meets.
 
+            blur = ops.blur.specialize("radius")
+            norm = ops.norm.specialize(WIDTH="x.shape[1]")
+
+        An attr reaches the kernel as a constant, with no change to the source. A macro is defined
+        as the value at a path into the arguments. Where no variant can be built, attrs alone warn
+        once and run the generic op, and macros raise BuildError.
+        """
+        from customop.ops.specializing import specialize
+
+        return Op(specialize(self._operator, attrs, macros), self.__module__)
+
+    @property
+    def variants(self) -> "tuple[Variant, ...]":
+        """What a specialised op has built, oldest first: each one's values, cause and path."""
+        return self._specialized.variants.built if self._specialized else ()
+
+    @property
+    def _specialized(self) -> "SpecializedOperator | None":
+        return self._operator if self._operator.specialized else None  # type: ignore[return-value]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from customop.ops.pickling import reduce_op, reduce_specialized
+
+        if specialized := self._specialized:
+            return reduce_specialized(Op(specialized.generic, self.__module__), specialized)
         operator = self._operator
         name, order = operator.declaration[:2]
         writes = tuple(port.name for port in operator.schema.unreturned_writes)
@@ -128,7 +159,7 @@ class BrokenOp:
         raise self._error(self._problem)
 
     grad = property(__call__)
-    with_shapes = mutating = __call__
+    with_shapes = mutating = specialize = __call__
 
     def __repr__(self) -> str:
         return f"<broken customop op {self._problem}>"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from customop.errors import DeclarationError
 from customop.ops.binding import KERNEL, bind
@@ -53,6 +53,9 @@ class Operator:
     declaration: Declaration = field(repr=False)
     schema: Schema
     rule: Callable[..., Any] | None = None
+
+    #: Whether it is a SpecializedOperator, whose key does not name the code that a call runs.
+    specialized: ClassVar[bool] = False
 
     @cached_property
     def key(self) -> str:

@@ -15,12 +15,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from customop.errors import LibraryError
 from customop.ops import library
 from customop.ops.op import BrokenOp, Op
 from customop.ops.operator import Binary
+
+if TYPE_CHECKING:
+    from customop.ops.specializing import SpecializedOperator
 
 FORMAT = 1
 PLATFORM = f"{sys.platform} {os.uname().machine}"
@@ -40,6 +43,16 @@ class Stranded:
         return restore_library, self.stored
 
 
+class StrandedSpecialized(BrokenOp):
+    """It must be sent on as it came, and not as its generic op."""
+
+    def __init__(self, generic: BrokenOp, stored: tuple[Any, ...]) -> None:
+        super().__init__(generic.__name__, generic._problem, stored, generic._error)
+
+    def __reduce__(self) -> Reduced:
+        return restore_specialized, self._origin
+
+
 def reduce_library(binary: Binary) -> Reduced:
     return restore_library, (FORMAT, PLATFORM, binary.digest, binary.image, binary.home)
 
@@ -55,6 +68,11 @@ def reduce_op(
     if isinstance(rule, FunctionType) and "<" in rule.__qualname__:
         rule = CarriedRule.of(rule)
     return restore_op, (FORMAT, binary, module, name, order, writes, rule)
+
+
+def reduce_specialized(generic: Op, operator: "SpecializedOperator") -> Reduced:
+    built = [(dict(each.values), each.cause, each.binary) for each in operator.variants.built]
+    return restore_specialized, (FORMAT, generic, *operator.specialization, built)
 
 
 def reduce_module(binary: Binary | Stranded, name: str, ops: tuple[str, ...]) -> Reduced:
@@ -83,6 +101,20 @@ def restore_op(version: int, *fields: Any) -> Op | BrokenOp:
         op = op.grad
     op = op.mutating(*writes) if writes else op
     return op if rule is None else op.with_shapes(rule)  # type: ignore[no-any-return]
+
+
+def restore_specialized(version: int, *fields: Any) -> Op | BrokenOp:
+    from customop.ops.specializing import with_specialization
+    from customop.ops.variants import Variant
+
+    generic, attrs, macros, origin, built = _known(version, fields)
+    if isinstance(generic, BrokenOp):
+        return StrandedSpecialized(generic, (version, *fields))
+    operator = with_specialization(generic._operator, attrs, macros, origin)
+    for values, cause, binary in built:
+        if not isinstance(binary, Stranded):
+            operator.variants.adopt(operator.paths, Variant(values, cause, binary))
+    return Op(operator, generic.__module__)
 
 
 def restore_module(version: int, *fields: Any) -> ModuleType:

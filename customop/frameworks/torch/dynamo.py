@@ -22,7 +22,7 @@ def _enrol(op: Any, identity: int) -> tuple[str, bool, str, tuple[str, ...]]:
     """A graph can only hold the op's name. Taking its `identity` makes Dynamo guard on that."""
     operator = op._operator
     library.register(operator)
-    named_by_content = operator.rule is None
+    named_by_content = operator.rule is None and not operator.specialized
     name = operator.key if named_by_content else f"{operator.key}_{identity}"
     _ops.setdefault(name, op)
     schema = operator.schema
@@ -36,7 +36,7 @@ def call_op(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def call_op_with_rule(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Nothing names the content of a Python rule, so a graph that holds this is traced afresh."""
+    """No key names a Python rule, or variants yet to be built, so this is always traced afresh."""
     return _ops[name](*args, **kwargs)
 
 

@@ -7,3 +7,7 @@
 #include "customop/factories.h"
 #include "customop/op_builder.h"
 #include "customop/parallel.h"
+
+#ifdef CUSTOMOP_VARIANT_OP
+#include "customop/variant.h"
+#endif

@@ -94,11 +94,13 @@ class OpBuilder {
 
 }  // namespace customop
 
-#define PD_BUILD_OP(name) \
-  [[maybe_unused]] static ::customop::OpBuilder customop_op_##name = ::customop::OpBuilder(#name, 0)
-#define PD_BUILD_GRAD_OP(name)                                         \
-  [[maybe_unused]] static ::customop::OpBuilder customop_grad_##name = \
-      ::customop::OpBuilder(#name, 1)
-#define PD_BUILD_DOUBLE_GRAD_OP(name)                                         \
-  [[maybe_unused]] static ::customop::OpBuilder customop_double_grad_##name = \
-      ::customop::OpBuilder(#name, 2)
+// variant.h replaces these two.
+#define CUSTOMOP_BEFORE_OP_
+#define CUSTOMOP_BUILDER_(name, order) ::customop::OpBuilder(name, order)
+
+#define CUSTOMOP_BUILD_(variable, name, order)                                 \
+  CUSTOMOP_BEFORE_OP_ [[maybe_unused]] static ::customop::OpBuilder variable = \
+      CUSTOMOP_BUILDER_(name, order)
+#define PD_BUILD_OP(name) CUSTOMOP_BUILD_(customop_op_##name, #name, 0)
+#define PD_BUILD_GRAD_OP(name) CUSTOMOP_BUILD_(customop_grad_##name, #name, 1)
+#define PD_BUILD_DOUBLE_GRAD_OP(name) CUSTOMOP_BUILD_(customop_double_grad_##name, #name, 2)

@@ -49,8 +49,10 @@ struct Piece : CustomopValue {
   Piece(const std::vector<int64_t>& sizes)
       : CustomopValue{CUSTOMOP_SHAPE, static_cast<int64_t>(sizes.size()), sizes.data()} {}
 
+  // A copy: once a variable's own address is out, the optimiser no longer knows its value.
   template <class T, std::enable_if_t<kDtypeOf<T> != DataType::UNDEFINED, int> = 0>
-  Piece(const T& number) : CustomopValue{static_cast<uint32_t>(kDtypeOf<T>), 1, &number} {}
+  Piece(const T& number, std::remove_cv_t<T>&& copy = {})
+      : CustomopValue{static_cast<uint32_t>(kDtypeOf<T>), 1, &(copy = number)} {}
 
   template <class T, std::enable_if_t<kHasAbiValue<T>, long> = 0>
   Piece(const T& value) : CustomopValue(value.abi_value()) {}
