@@ -64,10 +64,10 @@ print(ops.add(numpy.ones(1)), ops.__file__)
 
 
 def test_a_library_pruned_just_before_it_is_opened_is_built_again(source, tmp_path, monkeypatch):
-    def prune_once(path, name):
+    def prune_once(path, *rest):
         monkeypatch.undo()
         path.unlink()
-        return loader.open_library(path, name)
+        return loader.open_library(path, *rest)
 
     monkeypatch.setattr(loader, "open_library", prune_once)
     assert customop.load("add", source, QUICK, build_directory=tmp_path).add(ONE) == 2

@@ -5,6 +5,7 @@ import pickle
 import jax
 import jax.numpy as jnp
 import numpy as np
+import paddle
 import pytest
 import torch
 
@@ -82,13 +83,13 @@ def test_jax_takes_the_variant_eagerly_and_under_its_transformations(digits, wid
 
 
 def test_a_size_that_jax_leaves_symbolic_cannot_be_a_macro(widen):
-    def export(shape):
+    def trace(shape):
         argument = jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), np.float32)
-        return jax.export.export(jax.jit(widen), disabled_checks=[unchecked])(argument)
+        return jax.eval_shape(widen.with_shapes(lambda x: x), argument)
 
-    unchecked = jax.export.DisabledSafetyCheck.custom_call("customop")
+    assert trace("n, 3").shape[1] == 3
     with pytest.raises(ValueError, match=r"has no x.shape\[1\] to specialise on"):
-        export("4, n")
+        trace("4, n")
 
 
 def test_it_combines_with_a_shape_rule_in_either_order_and_in_a_pickle(library, widen):
@@ -96,3 +97,28 @@ def test_it_combines_with_a_shape_rule_in_either_order_and_in_a_pickle(library, 
     for op in (widen.with_shapes(first_row), other_way, pickle.loads(pickle.dumps(other_way))):
         assert jax.eval_shape(op, jnp.ones((4, 3))).shape == (1, 3)
         assert jax.jit(op)(jnp.ones((1, 3))).max() == 3
+
+
+@pytest.mark.parametrize("full_graph", [None, False, True], ids=["eager", "sot", "ast"])
+def test_paddle_takes_the_variant_and_its_gradient(widen, full_graph):
+    def function(x):
+        return widen(x) + 1
+
+    if full_graph is not None:
+        function = paddle.jit.to_static(function, full_graph=full_graph, backend=None)
+    for width in (2, 3):
+        x = paddle.ones([4, width])
+        x.stop_gradient = False
+        y = function(x)
+        y.sum().backward()
+        assert [float(y.max()), float(x.grad.max())] == [width + 1, width]
+
+
+def test_a_size_that_paddle_leaves_unknown_cannot_be_a_macro(widen):
+    def function(x):
+        return widen(x)
+
+    unknown = [paddle.static.InputSpec([4, None])]
+    function = paddle.jit.to_static(function, unknown, full_graph=True, backend=None)
+    with pytest.raises(ValueError, match="the size is not known while tracing"):
+        function(paddle.ones([4, 2]))
