@@ -18,8 +18,21 @@ const dlpack::ExchangeApi* FindApi(PyTypeObject* type) {
   throw PythonError();
 }
 
+// Tests run on every call, so those written in C are entered without the interpreter's wrappers.
+PyObject* Ask(PyObject* test, PyObject* const* argument) {
+  PyTypeObject* kind = Py_TYPE(test);
+  if (!argument) {
+    if (kind == &PyCFunction_Type && PyCFunction_GET_FLAGS(test) == METH_NOARGS) {
+      return PyCFunction_GET_FUNCTION(test)(PyCFunction_GET_SELF(test), nullptr);
+    }
+    return kind == &PyMap_Type ? kind->tp_iternext(test) : PyObject_CallNoArgs(test);
+  }
+  if (kind == &PyGetSetDescr_Type) return kind->tp_descr_get(test, *argument, nullptr);
+  return PyObject_Vectorcall(test, argument, 1, nullptr);
+}
+
 bool Holds(PyObject* test, PyObject* const* argument) {
-  const Owned result(PyObject_Vectorcall(test, argument, argument ? 1 : 0, nullptr));
+  const Owned result(Ask(test, argument));
   if (result.get() == Py_False) return false;
   const int truth = result ? PyObject_IsTrue(result.get()) : -1;
   if (truth < 0) PyErr_Clear();

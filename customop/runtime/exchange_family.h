@@ -12,6 +12,8 @@ namespace customop::runtime {
 // A test that is true, or that raises, keeps the call from the gate.
 class ExchangeFamily final : public Family {
  public:
+  // Besides a callable, a test may be an attribute of the type that is written in C, or a `map`
+  // whose next item is the answer.
   struct Test {
     Owned first;
     // If there is one, it is given nothing, and must hold too. It is only asked if `first` holds.

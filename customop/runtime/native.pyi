@@ -122,12 +122,8 @@ def exchange_family(
     *,
     not_plain: Iterable[Callable[[Any], object]],
     not_plain_if_complex: Iterable[Callable[[Any], object]] = (),
-    # A pair counts if both hold.
-    declines_tensor: Iterable[
-        Callable[[Any], object] | tuple[Callable[[Any], object], Callable[[], object]]
-    ],
-    declines_call: Iterable[
-        Callable[[], object] | tuple[Callable[[], object], Callable[[], object]]
-    ],
+    # exchange_family.h says what a test may be.
+    declines_tensor: Iterable[object],
+    declines_call: Iterable[object],
     mark_written: Callable[[Any], object],
 ) -> Family: ...

@@ -108,17 +108,23 @@ def _checked(call: Call, tensors: Sequence[Any], results: list[Any]) -> list[Any
     """Compiled code trusts what was traced, so anything else must not reach it."""
     if call.expected is None:
         return results
-    schema, device = call.operator.schema, device_of(tensors)
     specs, nesting = flatten(call.expected)
-    if nesting != call.outputs or any(result is None for result in results):
-        outputs = nest(results, call.outputs)
-        for i, port in enumerate(schema.outputs):
-            if port.key.order:
-                outputs[i] = _zeros_if_absent(outputs[i], call.expected[i], device)
-        results, call.outputs = flatten(outputs)
-    if nesting != call.outputs or specs != [spec(r) for r in results[: len(specs)]]:
-        shapes.check(schema, call.expected, map_tensors(spec, nest(results, call.outputs)))
-    return results
+    if nesting == call.outputs and all(map(_matches, results, specs)):
+        return results
+    schema, outputs = call.operator.schema, nest(results, call.outputs)
+    for i, port in enumerate(schema.outputs):
+        if port.key.order:
+            outputs[i] = _zeros_if_absent(outputs[i], call.expected[i], device_of(tensors))
+    shapes.check(schema, call.expected, map_tensors(spec, outputs))
+    results, call.outputs = flatten(outputs)
+    return results + [tensors[position] for position in call.unreturned()]
+
+
+def _matches(result: Any, wanted: Spec) -> bool:
+    return result is not None and (result.shape, result.dtype) == (
+        wanted.shape,
+        DTYPES[wanted.dtype],
+    )
 
 
 def _zeros_if_absent(gradient: Any, expected: Any, device: Any) -> Any:
@@ -172,6 +178,9 @@ def _define_computing(operator: Operator) -> None:
 
     def differentiable(keys: Any, tensors: list[Any], text: str, sizes: list[Any]) -> Any:
         if not modes.recording(tensors):
+            # Compiled code comes this way, and a second dispatch would double its cost.
+            if not (modes.observed(tensors) or modes.transforming()):
+                return _real(decode(operator, text, sizes), tensors)
             with _C._AutoDispatchBelowAutograd():
                 return overload.redispatch(keys & _C._after_autograd_keyset, tensors, text, sizes)
         if modes.transforming():

@@ -16,7 +16,8 @@ ORDINARY_TYPES = (torch.Tensor, torch.nn.Parameter)
 transforming = _C._are_functorch_transforms_active
 
 # True unless the level is -1. The gate asks on every call, so this runs no Python code.
-in_dual_level = map(invert, map(vars(forward_ad).get, repeat("_current_level"))).__next__
+_dual_levels = map(invert, map(vars(forward_ad).get, repeat("_current_level")))
+in_dual_level = _dual_levels.__next__
 
 
 def has_observing_function_mode() -> bool:
@@ -28,7 +29,7 @@ def has_observing_function_mode() -> bool:
 #: When the gate must leave a call to the adapter. A pair counts if both hold.
 GATE_TESTS = (
     transforming,
-    in_dual_level,
+    _dual_levels,
     _C._len_torch_dispatch_stack,
     _C._is_tracing,
     (_C._is_torch_function_mode_enabled, has_observing_function_mode),

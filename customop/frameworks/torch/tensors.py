@@ -9,6 +9,7 @@ from customop.ops.shapes import Spec
 from customop.ops.staging import Arrays, Footprint
 from customop.runtime import native
 
+_CPU = torch.device("cpu")
 DTYPES = {name: getattr(torch, name) for name in native.DTYPES if hasattr(torch, name)}
 DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
@@ -47,7 +48,10 @@ def from_numpy(array: Any, device: Any) -> Any:
 
 def device_of(tensors: Any) -> Any:
     """Where a call runs: beside an accelerator's tensors, those on the CPU are only parameters."""
-    return next((t.device for t in tensors if not t.is_cpu), torch.device("cpu"))
+    for tensor in tensors:
+        if not tensor.is_cpu:
+            return tensor.device
+    return _CPU
 
 
 class Tensors(Arrays):
@@ -55,9 +59,9 @@ class Tensors(Arrays):
         torch.Tensor,
         not_plain=[torch.Tensor.is_neg],
         not_plain_if_complex=[torch.Tensor.is_conj],
-        declines_tensor=[(torch.Tensor.requires_grad.__get__, torch.is_grad_enabled)],
+        declines_tensor=[(torch.Tensor.requires_grad, torch.is_grad_enabled)],
         declines_call=modes.GATE_TESTS,
-        mark_written=torch.autograd.graph.increment_version,
+        mark_written=lambda tensor: torch._C._increment_version((tensor,)),
     )
 
     def owns(self, array: Any) -> bool:
@@ -67,7 +71,7 @@ class Tensors(Arrays):
         require_supported(array)
         if not (array.is_cpu or array.is_cuda):
             raise TypeError(f"is on {array.device}; move it to the CPU or a CUDA device")
-        if array.numel() and not array._is_zerotensor() and not array.untyped_storage().size():
+        if not array.data_ptr() and array.numel() and not array._is_zerotensor():
             raise ValueError("has no memory: its storage was resized to nothing")
         return array
 
