@@ -25,6 +25,8 @@ def flatten(values: Sequence[Any]) -> tuple[list[Any], Nesting]:
 
 
 def nest(flat: Sequence[Any], nesting: Nesting) -> list[Any]:
+    if nesting.count(ONE) == len(nesting) == len(flat):
+        return list(flat)
     values: list[Any] = []
     start = 0
     for count in nesting:

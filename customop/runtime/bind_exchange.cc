@@ -21,11 +21,11 @@ std::vector<ExchangeFamily::Test> HoldAll(const py::iterable& tests) {
 
 Family* MakeFamily(const py::type& type, const py::iterable& not_plain,
                    const py::iterable& not_plain_if_complex, const py::iterable& declines_tensor,
-                   const py::iterable& declines_call, py::handle mark_written) {
+                   const py::iterable& declines_call, py::handle mark_written, py::handle densify) {
   return new ExchangeFamily(
       reinterpret_cast<PyTypeObject*>(type.ptr()),
       {HoldAll(not_plain), HoldAll(not_plain_if_complex), HoldAll(declines_tensor),
-       HoldAll(declines_call), Hold(mark_written.ptr())});
+       HoldAll(declines_call), Hold(mark_written.ptr()), Hold(densify.ptr())});
 }
 
 }  // namespace
@@ -33,7 +33,8 @@ Family* MakeFamily(const py::type& type, const py::iterable& not_plain,
 void BindExchange(py::module_& module) {
   module.def("exchange_family", &MakeFamily, py::return_value_policy::reference, py::arg("type"),
              py::kw_only(), py::arg("not_plain"), py::arg("not_plain_if_complex") = py::tuple(),
-             py::arg("declines_tensor"), py::arg("declines_call"), py::arg("mark_written"));
+             py::arg("declines_tensor"), py::arg("declines_call"), py::arg("mark_written"),
+             py::arg("densify") = py::none());
 }
 
 }  // namespace customop::runtime

@@ -94,7 +94,12 @@ class EagerCall {
       }
     } else {
       if (choosing_ && !Choose(array)) return false;
-      if (!family_->Borrow(array, input.written, view)) return false;
+      if (!family_->Borrow(array, input.written, view)) {
+        Owned copy = input.written ? nullptr : family_->Densify(array);
+        if (!copy || !family_->Borrow(copy.get(), /*written=*/false, view)) return false;
+        held_.push_back(copy.get());
+        copy.release();
+      }
       if (input.written) written_.push_back(array);
     }
     invocation_.AddTensor(view);

@@ -65,6 +65,13 @@ bool ExchangeFamily::Borrow(PyObject* array, bool written, View& view) {
   return dlpack::IsPlain(borrowed) && !(complex && Any(hooks_.not_plain_if_complex, &array));
 }
 
+Owned ExchangeFamily::Densify(PyObject* array) {
+  if (hooks_.densify.get() == Py_None || !PyObject_TypeCheck(array, type_)) return nullptr;
+  Owned copy(PyObject_CallOneArg(hooks_.densify.get(), array));
+  if (!copy) PyErr_Clear();
+  return copy;
+}
+
 Owned ExchangeFamily::Wrap(TensorRef tensor) {
   void* object = nullptr;
   if (api_->object_from_managed(dlpack::Export(std::move(tensor)), &object) != 0) {

@@ -30,11 +30,14 @@ class ExchangeFamily final : public Family {
     std::vector<Test> declines_call;
     // Given a tensor that was written in place.
     Owned mark_written;
+    // Given a tensor that is only read and is not plain: a dense copy, or None. It may be None.
+    Owned densify;
   };
 
   ExchangeFamily(PyTypeObject* type, Hooks hooks);
 
   bool Borrow(PyObject* array, bool written, View& view) override;
+  Owned Densify(PyObject* array) override;
   Owned Wrap(TensorRef tensor) override;
   bool AdmitsCall() override;
   bool Admits(PyObject* array) override;

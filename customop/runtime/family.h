@@ -13,6 +13,9 @@ class Family : public Caller {
   // native-endian, of a known dtype, and writable if `written`. Sets no Python error.
   virtual bool Borrow(PyObject* array, bool written, View& view) = 0;
 
+  // A copy that may be plain, of an array that is not, or null. Sets no Python error.
+  virtual Owned Densify(PyObject* array) { return nullptr; }
+
   // Makes an array from an exclusive tensor, without a copy.
   virtual Owned Wrap(TensorRef tensor) = 0;
 

@@ -126,4 +126,5 @@ def exchange_family(
     declines_tensor: Iterable[object],
     declines_call: Iterable[object],
     mark_written: Callable[[Any], object],
+    densify: Callable[[Any], Any] | None = None,
 ) -> Family: ...

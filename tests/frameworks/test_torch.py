@@ -85,9 +85,11 @@ def test_a_tensor_whose_meaning_would_be_lost_is_refused(ops, make, message, gra
 
 def test_a_tensor_whose_memory_was_freed_is_refused(ops):
     x = values(4)
+    views = x, x[::2]
     x.untyped_storage().resize_(0)
-    with pytest.raises(ValueError, match=r"cube\(\): argument 1 'x' has no memory"):
-        ops.cube(x)
+    for view in views:
+        with pytest.raises(ValueError, match=r"cube\(\): argument 1 'x' has no memory"):
+            ops.cube(view)
 
 
 def test_subclasses_see_the_op_and_keep_their_type(ops):
@@ -273,7 +275,7 @@ def test_a_refused_write_changes_nothing(ops):
 
 def test_a_buffer_that_the_gradient_ignores_stays_out_of_the_graph(ops):
     x, w, bias = values(3, grad=True), values(3), values(3)
-    assert_close(gradient(ops.butterfly.mutating("y")(x, bias)[0], x), [torch.ones_like(w)])
+    assert_close(gradient(ops.butterfly.mutating("y")(x, bias)[0], x), [torch.ones_like(x)])
     assert not bias.requires_grad
     assert_close(gradient(ops.affine.mutating("w")(x, w), x), [values(3)])
     assert not w.requires_grad

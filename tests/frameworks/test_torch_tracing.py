@@ -215,7 +215,7 @@ def test_a_write_to_a_saved_tensor_is_an_error_as_it_is_eagerly(ops):
         compiled(function)(values(3), values(3, grad=True)).backward()
 
 
-SHIFT = """
+FILL = """
 #include "customop/extension.h"
 std::vector<customop::Tensor> Make(const customop::Tensor& x) {
   return {customop::full_like(x, %d)};
@@ -235,7 +235,7 @@ def test_caches_serve_an_unchanged_op_and_never_an_edited_one(tmp_path):
 
     hits = counters["autograd_cache_hit"]
     for value, reset in (3, False), (4, False), (3, True):
-        source.write_text(SHIFT % value)
+        source.write_text(FILL % value)
         module = customop.load("fill", source)
         if reset:
             torch.compiler.reset()

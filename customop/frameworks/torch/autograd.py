@@ -100,7 +100,7 @@ class _Recorded(_Differentiable):
 @cache
 def recorder(name: str) -> Callable[..., Sequence[Any]]:
     """`recorder(name)(step, call, *tensors)` takes the step, under a node named for the op."""
-    # Function.apply adds only what torch.func needs, at a third of the whole cost.
+    # Function.apply adds only what torch.func needs, and is slow.
     return super(torch.autograd.Function, type(name, (_Recorded,), {})).apply  # type: ignore[no-any-return]
 
 

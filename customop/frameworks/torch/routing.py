@@ -36,15 +36,18 @@ def _require_supported(call: Call, tensors: Sequence[Any]) -> None:
 
 
 def compute(call: Call, tensors: Sequence[Any]) -> Sequence[Any]:
-    if modes.transforming() and not modes.functionalizing():
+    transforming = modes.transforming()
+    if transforming and not modes.functionalizing():
         return autograd.compute_transformed(call, tensors)
-    if modes.transforming() or modes.observed(tensors):
+    if transforming or modes.observed(tensors):
         _require_supported(call, tensors)
         return library.compute(call, tensors)
     if call.expected and any(map(batching.is_batched_by_autograd, tensors)):
         return batching.compute_batched_by_autograd(call, tensors)
     if modes.recording(tensors):
-        return autograd.recorder(call.operator.schema.name)(calls.compute, call, *tensors)
+        schema = call.operator.schema
+        step = calls.compute if schema.writes else calls.run
+        return autograd.recorder(schema.name)(step, call, *tensors)
     return calls.compute(call, tensors)
 
 

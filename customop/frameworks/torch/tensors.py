@@ -62,6 +62,7 @@ class Tensors(Arrays):
         declines_tensor=[(torch.Tensor.requires_grad, torch.is_grad_enabled)],
         declines_call=modes.GATE_TESTS,
         mark_written=lambda tensor: torch._C._increment_version((tensor,)),
+        densify=lambda tensor: tensor.contiguous() if tensor.data_ptr() else None,
     )
 
     def owns(self, array: Any) -> bool:
