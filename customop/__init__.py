@@ -1,10 +1,36 @@
 """Write an operator once, in C++ or CUDA, and call it from any array library, with gradients."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from customop.errors import BuildError, DeclarationError, KernelError, LibraryError
 from customop.loader import get_build_directory, load, load_inline, load_library
 from customop.ops.op import Op
 from customop.ops.shapes import Spec
 
+if TYPE_CHECKING:
+    from customop.tensor import (
+        StringTensor,
+        Tensor,
+        from_dlpack,
+        is_compiled_with_cuda,
+        ones,
+        set_device,
+        to_tensor,
+        zeros,
+    )
+    from customop.tensor import abs as abs
+
+# The names that a cached load does not need, and the module that each is imported from when used.
+_LAZY = dict.fromkeys(
+    (
+        *("StringTensor", "Tensor", "abs", "from_dlpack", "is_compiled_with_cuda"),
+        *("ones", "set_device", "to_tensor", "zeros"),
+    ),
+    "customop.tensor",
+)
+
+# Without `abs`, which would hide the built-in one.
 __all__ = [
     "BuildError",
     "DeclarationError",
@@ -12,8 +38,27 @@ __all__ = [
     "LibraryError",
     "Op",
     "Spec",
+    "StringTensor",
+    "Tensor",
+    "from_dlpack",
     "get_build_directory",
+    "is_compiled_with_cuda",
     "load",
     "load_inline",
     "load_library",
+    "ones",
+    "set_device",
+    "to_tensor",
+    "zeros",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'customop' has no attribute '{name}'")
+    value = globals()[name] = getattr(import_module(_LAZY[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY})

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 
 from customop.frameworks.adapter import Adapter
-from customop.frameworks.numpy import Namespace, Numpy
+from customop.frameworks.numpy import Namespace, Numpy, NumpyOrGpu
 
 NUMPY = Numpy()
+NUMPY_OR_GPU = NumpyOrGpu(NUMPY)
 
 # The package that defines an array type, and the module here whose `adapter_for(type)` serves it.
 _MODULES: dict[str, str] = {
     "cupy": "cupy",
+    "customop": "tensor",
     "jax": "jax",
     "jaxlib": "jax",
     "paddle": "paddle",
@@ -23,7 +25,7 @@ _MODULES: dict[str, str] = {
 
 @cache
 def _namespace_adapter(namespace: Any) -> Adapter:
-    return Namespace(namespace.__name__, NUMPY, namespace)
+    return Namespace(namespace.__name__, NUMPY_OR_GPU, namespace)
 
 
 def _find(array: Any) -> Adapter | None:

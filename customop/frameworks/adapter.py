@@ -11,6 +11,8 @@ from customop.ops.operator import Operator
 
 class Adapter(ABC):
     name: str
+    #: Whether `call` also takes, among the NumPy arrays, Tensors on other libraries' GPU memory.
+    takes_gpu_guests = False
 
     @abstractmethod
     def call(self, inputs: list[Any], operator: Operator, attrs: tuple[Any, ...]) -> list[Any]:

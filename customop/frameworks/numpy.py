@@ -1,4 +1,4 @@
-"""NumPy, and through it any object that exports CPU memory by DLPack."""
+"""NumPy, and through it any object that exports its memory by DLPack."""
 
 import sys
 from typing import Any
@@ -12,16 +12,31 @@ from customop.ops.staging import Arrays, Footprint
 from customop.runtime import native
 
 _DLPACK_VERSION = (1, 3)
+_DLPACK_GPU = 2
+_READ_ONLY = "is written in place, but it is read-only; pass a writable copy"
 
 
-def _from_dlpack(producer: Any) -> Any:
+def capsule_of(producer: Any, stream: int | None) -> object:
     try:
-        try:
-            capsule = producer.__dlpack__(stream=None, max_version=_DLPACK_VERSION)
-        except TypeError:
-            # The protocol's way to ask a producer from before version 1.
-            capsule = producer.__dlpack__()
-        return native.array_from_capsule(capsule)
+        return producer.__dlpack__(stream=stream, max_version=_DLPACK_VERSION)
+    except TypeError:
+        # The protocol's way to ask a producer from before version 1.
+        return producer.__dlpack__(**{} if stream is None else {"stream": stream})
+
+
+def _on_gpu(array: Any) -> bool:
+    return hasattr(array, "__dlpack_device__") and bool(array.__dlpack_device__()[0] == _DLPACK_GPU)
+
+
+def _from_dlpack(producer: Any, gpu_too: bool) -> Any:
+    try:
+        if not _on_gpu(producer):
+            return native.array_from_capsule(capsule_of(producer, None))
+        if not gpu_too:
+            raise BufferError("it is on a GPU; convert it with the other arrays' from_dlpack")
+        from customop.tensor.exchange import Guest
+
+        return Guest.of(producer)
     except BufferError as error:
         raise TypeError(f"cannot be read through DLPack: {error}") from error
 
@@ -38,6 +53,7 @@ def _from_subclass(array: Any) -> Any:
 class Numpy(Adapter, Arrays):
     name = "NumPy"
     family = native.NUMPY
+    takes_gpu_guests = True
 
     def __init__(self) -> None:
         #: The types, besides NumPy's own, that are read through DLPack.
@@ -49,6 +65,8 @@ class Numpy(Adapter, Arrays):
         return operator.run(self, inputs, attrs)
 
     def attr_values(self, array: Any) -> Any:
+        if _on_gpu(array):
+            return _from_dlpack(array, gpu_too=True).dense_copy().numpy()
         return self.unwrap(array, False)
 
     def owns(self, array: Any) -> bool:
@@ -63,13 +81,20 @@ class Numpy(Adapter, Arrays):
             elif isinstance(array, np.generic):
                 array = np.broadcast_to(array, ())
             else:
-                array = _from_dlpack(array)
+                array = _from_dlpack(array, gpu_too=False)
         if written and not array.flags.writeable:
-            raise ValueError("is written in place, but it is read-only; pass a writable copy")
+            raise ValueError(_READ_ONLY)
+        if written and array.dtype.kind in "USTO":
+            raise TypeError(
+                "is written in place, which NumPy's strings cannot be; pass a StringTensor"
+            )
         return array
 
     def dense_copy(self, array: Any) -> Any:
         copy = native.dense_copy(array)
+        if copy is None and array.dtype.kind in "USTO":
+            # The gate takes any array of text, so this says which element is not.
+            return native.tensor_from_strings(array)
         if copy is None:
             raise TypeError(f"has the unsupported dtype {array.dtype}")
         return copy
@@ -81,8 +106,47 @@ class Numpy(Adapter, Arrays):
         return Footprint(array.ctypes.data, array.shape, array.strides, array.itemsize)
 
 
+class NumpyOrGpu(Numpy):
+    """Also stages a producer's GPU memory: as a Tensor if it is plain, and as a Guest if not."""
+
+    def __init__(self, numpy: Numpy) -> None:
+        self.producers, self.claimed = numpy.producers, numpy.claimed
+
+    def unwrap(self, array: Any, written: bool) -> Any:
+        if isinstance(array, np.ndarray | np.generic) or not _on_gpu(array):
+            return super().unwrap(array, written)
+        guest = _from_dlpack(array, gpu_too=True)
+        if written and not guest.writable:
+            raise ValueError(_READ_ONLY)
+        return guest if guest.strides is not None else _marked(guest.tensor)
+
+    def dense_copy(self, array: Any) -> Any:
+        if isinstance(array, np.ndarray):
+            return super().dense_copy(array)
+        return _marked(array.dense_copy())
+
+    def write_back(self, array: Any, copy: Any) -> None:
+        if isinstance(array, np.ndarray):
+            super().write_back(array, copy)
+        else:
+            array.write_back(copy)
+
+    def footprint(self, array: Any) -> Footprint:
+        if isinstance(array, np.ndarray):
+            return super().footprint(array)
+        return array._footprint()  # type: ignore[no-any-return]
+
+
+def _marked(tensor: Any) -> Any:
+    """It stands for an array that cannot join a graph."""
+    tensor._guest = True
+    return tensor
+
+
 class Namespace(Adapter):
     """A library of the array API standard: read through DLPack, and answered in its own type."""
+
+    takes_gpu_guests = True
 
     def __init__(self, name: str, numpy: Numpy, namespace: Any) -> None:
         self.name = name

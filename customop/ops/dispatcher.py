@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from customop.frameworks import NUMPY, adapter_of
+from customop.frameworks import NUMPY, NUMPY_OR_GPU, adapter_of
 from customop.frameworks.adapter import Adapter
 from customop.ops.attrs import AttrType, convert
 from customop.ops.operator import Operator
@@ -125,4 +125,5 @@ def dispatch(operator: Operator, arguments: tuple[Any, ...]) -> Any:
         return present(staged(schema, NUMPY, inputs, call, adapter, attrs))
     if direct:
         return present(adapter.call(inputs, operator, attrs))
-    return present(staged(schema, NUMPY, inputs, adapter.call, operator, attrs))
+    guests = NUMPY_OR_GPU if adapter.takes_gpu_guests else NUMPY
+    return present(staged(schema, guests, inputs, adapter.call, operator, attrs))

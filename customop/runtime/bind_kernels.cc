@@ -5,6 +5,8 @@
 #include "eager_call.h"
 #include "gate.h"
 #include "numpy_family.h"
+#include "string_arrays.h"
+#include "tensor_object.h"
 #include "values.h"
 
 namespace customop::runtime {
@@ -71,6 +73,8 @@ py::object Canonical(const py::tuple& types, const py::tuple& objects) {
 }
 
 bool IsPlain(Family& family, py::handle array, bool written) {
+  // The gate converts these itself.
+  if (PyArray_CheckExact(array.ptr()) && !written && TryStringsOfArray(array.ptr())) return true;
   View view;
   return (PyArray_CheckExact(array.ptr()) ? NumpyFamily::Get() : family)
       .Borrow(array.ptr(), written, view);
@@ -90,6 +94,7 @@ void BindKernels(py::module_& module) {
           [](Family& family, py::handle empty) { family.AllocateGpuArraysWith(Hold(empty.ptr())); })
       .def("admit", [](Family& family, const py::type& type) { AdmitType(AsType(type), &family); });
   module.attr("NUMPY") = py::cast<Family*>(&NumpyFamily::Get());
+  module.attr("TENSORS") = py::cast(&TensorFamily());
 
   module.def(
       "described_family",

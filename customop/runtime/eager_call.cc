@@ -4,6 +4,8 @@
 
 #include "invocation.h"
 #include "numpy_family.h"
+#include "string_arrays.h"
+#include "tensor_object.h"
 #include "values.h"
 
 namespace customop::runtime {
@@ -101,6 +103,7 @@ class EagerCall {
         copy.release();
       }
       if (input.written) written_.push_back(array);
+      if (Owned keeper = family_->Keeper(array)) held_.push_back(keeper.release());
     }
     invocation_.AddTensor(view);
     return true;
@@ -109,9 +112,17 @@ class EagerCall {
   // An array that is only read needs nothing of the dispatcher but this.
   CUSTOMOP_OFF_PATH bool ReadCopy(const Kernel::Input& input, PyObject* array) {
     Owned copy = NumpyFamily::Get().DenseCopy(array);
-    if (!copy) return false;
+    if (!copy) return ReadStrings(array);
     held_.push_back(copy.get());
     return ReadArray(input, copy.release());
+  }
+
+  bool ReadStrings(PyObject* array) {
+    Owned strings = TryStringsOfArray(array);
+    if (!strings) return false;
+    held_.push_back(strings.get());
+    invocation_.AddTensor(ViewOf(AsTensorObject(strings.release())->Held()));
+    return true;
   }
 
   bool Choose(PyObject* array) {

@@ -1,6 +1,7 @@
 #include "exchange_family.h"
 
 #include "failure.h"
+#include "string_arrays.h"
 
 namespace customop::runtime {
 namespace {
@@ -73,6 +74,7 @@ Owned ExchangeFamily::Densify(PyObject* array) {
 }
 
 Owned ExchangeFamily::Wrap(TensorRef tensor) {
+  if (tensor->dtype == CUSTOMOP_PSTRING) return ArrayOfStrings(*tensor);
   void* object = nullptr;
   if (api_->object_from_managed(dlpack::Export(std::move(tensor)), &object) != 0) {
     throw PythonError();

@@ -26,6 +26,9 @@ class Family : public Caller {
   // Called for each written array once the kernel has run, even if it failed.
   virtual void MarkWritten(PyObject* array) {}
 
+  // What to hold during the call, if holding a borrowed array is not enough to keep its memory.
+  virtual Owned Keeper(PyObject* array) { return nullptr; }
+
   // From now on GPU tensors are arrays made by `empty(shape, dtype name, device id)`.
   void AllocateGpuArraysWith(Owned empty) { gpu_empty_ = std::move(empty); }
 

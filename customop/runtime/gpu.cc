@@ -73,12 +73,6 @@ class DriverStorage final : public Storage {
 
 void* Stream(CustomopDevice device) { return Caller::Current().Stream(device); }
 
-void Synchronize(CustomopDevice device) {
-  const Driver& cuda = Driver::Get();
-  const Scope scope(device.id);
-  cuda.Check(cuda.cuStreamSynchronize(Stream(device)), "wait for the GPU");
-}
-
 void Launch(Conversion conversion, CustomopDevice device) {
   if (conversion.count == 0) return;
   const Driver& cuda = Driver::Get();
@@ -135,6 +129,12 @@ uint64_t Uses() { return uses; }
 
 CUSTOMOP_OFF_PATH StorageRef Allocate(size_t bytes, CustomopDevice device) {
   return StorageRef(new DriverStorage(bytes, device));
+}
+
+void Synchronize(CustomopDevice device) {
+  const Driver& cuda = Driver::Get();
+  const Scope scope(device.id);
+  cuda.Check(cuda.cuStreamSynchronize(Stream(device)), "wait for the GPU");
 }
 
 void Copy(void* target, CustomopDevice target_device, const void* source,

@@ -28,6 +28,9 @@ uint64_t Uses();
 // GPU or pinned memory from the driver. Freeing it waits for the device.
 StorageRef Allocate(size_t bytes, CustomopDevice device);
 
+// Waits for the current Caller's stream.
+void Synchronize(CustomopDevice device);
+
 // At least one side is on a GPU.
 void Copy(void* target, CustomopDevice target_device, const void* source,
           CustomopDevice source_device, size_t bytes, bool blocking);

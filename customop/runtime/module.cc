@@ -1,6 +1,7 @@
 #define CUSTOMOP_IMPORTS_NUMPY
 #include "bindings.h"
 #include "numpy_family.h"
+#include "tensor_object.h"
 
 PYBIND11_MODULE(native, module) {
   using namespace customop::runtime;
@@ -17,5 +18,6 @@ PYBIND11_MODULE(native, module) {
   BindKernels(module);
   BindExchange(module);
   BindGuards(module);
+  BindTensors(module.ptr());
   BindXla(module);
 }

@@ -4,7 +4,8 @@
 #include <string_view>
 #include <utility>
 
-#include "failure.h"
+#include "string_arrays.h"
+#include "tensor_object.h"
 
 namespace customop::runtime {
 namespace {
@@ -67,7 +68,8 @@ void NumpyFamily::Initialize() {
 }
 
 bool NumpyFamily::Borrow(PyObject* object, bool written, View& view) {
-  if (!PyArray_CheckExact(object)) return false;
+  // What came from a GPU through DLPack stands where a NumPy view would.
+  if (!PyArray_CheckExact(object)) return TensorFamily().Borrow(object, written, view);
   auto* array = reinterpret_cast<PyArrayObject*>(object);
   const int needed = NPY_ARRAY_CARRAY_RO | (written ? NPY_ARRAY_WRITEABLE : 0);
   if (!PyArray_CHKFLAGS(array, needed) || !PyArray_ISNOTSWAPPED(array)) return false;
@@ -86,19 +88,20 @@ CUSTOMOP_OFF_PATH Owned NumpyFamily::DenseCopy(PyObject* object) {
 }
 
 CUSTOMOP_HOT_PATH Owned NumpyFamily::Wrap(TensorRef tensor) {
-  if (tensor->device.type == CUSTOMOP_GPU) {
-    Fail(CUSTOMOP_ERROR_TYPE,
-         [&] { return "NumPy cannot hold an output on " + Spell(tensor->device); });
-  }
+  if (tensor->device.type == CUSTOMOP_GPU) return WrapTensor(std::move(tensor));
+  if (tensor->dtype == CUSTOMOP_PSTRING) return ArrayOfStrings(*tensor);
+  return MakeArray(ViewOf(*tensor), nullptr, /*writable=*/true, Keep(tensor->TakeStorage()));
+}
+
+Owned NumpyFamily::Keep(StorageRef storage) {
   Memory* memory = std::exchange(spare_memory, nullptr);
   if (memory) {
     Py_SET_REFCNT(reinterpret_cast<PyObject*>(memory), 1);
   } else if (!(memory = PyObject_New(Memory, memory_type_))) {
     throw PythonError();
   }
-  const View view{tensor->data, tensor->shape.sizes, tensor->shape.rank, tensor->dtype, kCpu};
-  memory->storage = tensor->TakeStorage().release();
-  return MakeArray(view, nullptr, /*writable=*/true, Owned(reinterpret_cast<PyObject*>(memory)));
+  memory->storage = storage.release();
+  return Owned(reinterpret_cast<PyObject*>(memory));
 }
 
 Owned NumpyFamily::MakeArray(const View& view, const int64_t* strides, bool writable, Owned owner) {

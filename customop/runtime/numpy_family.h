@@ -17,6 +17,9 @@ class NumpyFamily final : public Family {
   // A plain copy of an ndarray, or null if kernels cannot take its dtype.
   Owned DenseCopy(PyObject* array);
 
+  // An object that keeps this memory alive.
+  Owned Keep(StorageRef storage);
+
   // An array on memory that `owner` keeps alive. `strides` are in bytes, or null if dense.
   Owned MakeArray(const View& view, const int64_t* strides, bool writable, Owned owner);
 

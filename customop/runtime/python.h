@@ -34,6 +34,19 @@ inline Owned Own(PyObject* object) {
 
 inline Owned Hold(PyObject* object) { return Owned(Py_NewRef(object)); }
 
+inline Owned TupleOf(const int64_t* sizes, int64_t count) {
+  return Own(PyArray_IntTupleFromIntp(count, reinterpret_cast<const npy_intp*>(sizes)));
+}
+
+// Runs cleanup that may call Python, which an exception on its way out would disturb.
+template <class Body>
+void BesideAnyError(Body&& body) {
+  PyObject *type, *value, *traceback;
+  PyErr_Fetch(&type, &value, &traceback);
+  body();
+  PyErr_Restore(type, value, traceback);
+}
+
 // Sets Python's error from the exception being handled, naming `op`. Returns null.
 PyObject* RaiseInPython(const std::string& op);
 

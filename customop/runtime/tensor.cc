@@ -6,6 +6,7 @@
 
 #include "failure.h"
 #include "gpu.h"
+#include "string_storage.h"
 
 namespace customop::runtime {
 namespace {
@@ -57,6 +58,12 @@ std::pair<TensorRef, Loan*> Tensor::Borrow(const View& view) {
   return {std::move(tensor), loan};
 }
 
+TensorRef Tensor::On(StorageRef storage, const View& view) {
+  TensorRef tensor(new Tensor(view.sizes, view.rank, view.dtype, view.device));
+  tensor->Attach(std::move(storage), view.data ? view.data : no_elements);
+  return tensor;
+}
+
 bool Tensor::SameTypeAndShape(const CustomopTensor& other) const {
   return dtype == other.dtype &&
          std::equal(shape.sizes, shape.sizes + shape.rank, other.shape.sizes,
@@ -84,8 +91,7 @@ void Tensor::Reshape(const int64_t* sizes, int64_t rank) {
 
 void Tensor::Allocate(int32_t new_dtype, CustomopDevice new_device) {
   if (data && new_dtype == dtype && new_device == device) return;
-  if (new_dtype <= CUSTOMOP_UNDEFINED || new_dtype >= CUSTOMOP_NUM_DTYPES ||
-      new_dtype == CUSTOMOP_PSTRING) {
+  if (new_dtype <= CUSTOMOP_UNDEFINED || new_dtype >= CUSTOMOP_NUM_DTYPES) {
     Fail(CUSTOMOP_ERROR_VALUE,
          [&] { return "cannot allocate dtype code " + std::to_string(new_dtype); });
   }
@@ -97,7 +103,9 @@ void Tensor::Allocate(int32_t new_dtype, CustomopDevice new_device) {
     });
   }
   const View wanted{nullptr, shape.sizes, shape.rank, new_dtype, new_device};
-  StorageRef storage = Caller::Current().Allocate(wanted, numel * ItemSize(new_dtype));
+  StorageRef storage = new_dtype == CUSTOMOP_PSTRING
+                           ? AllocateStrings(numel * ItemSize(new_dtype), new_device)
+                           : Caller::Current().Allocate(wanted, numel * ItemSize(new_dtype));
   Detach();
   dtype = new_dtype;
   device = storage->device;
@@ -113,6 +121,7 @@ void Tensor::CopyFrom(const Tensor& source, bool blocking) {
          [&] { return "cannot copy " + Spell(source) + " into " + Spell(*this); });
   }
   if (dtype == source.dtype) {
+    if (dtype == CUSTOMOP_PSTRING) return CopyStrings(data, source.data, bytes());
     return CopyBytes(data, device, source.data, source.device, bytes(), blocking);
   }
   if (!OnGpu(device) && !OnGpu(source.device)) {
@@ -215,10 +224,18 @@ CUSTOMOP_OFF_PATH void Loan::Unlink(Tensor* tensor) {
 }
 
 CUSTOMOP_OFF_PATH void Loan::MoveTensors() noexcept {
+  Lock();
+  const bool strings = first_ && first_->dtype == CUSTOMOP_PSTRING;
+  Unlock();
   StorageRef copy;
   try {
-    copy = AllocateOwn(bytes, device);
-    CopyBytes(copy->data, device, data, device, bytes, /*blocking=*/false);
+    if (strings) {
+      copy = AllocateStrings(bytes, device);
+      CopyStrings(copy->data, data, bytes);
+    } else {
+      copy = AllocateOwn(bytes, device);
+      CopyBytes(copy->data, device, data, device, bytes, /*blocking=*/false);
+    }
   } catch (const std::exception&) {
     copy.reset();
   }

@@ -18,6 +18,9 @@ class Tensor final : public CustomopTensor, public Counted {
   // A tensor on the caller's memory, and the loan that the caller must end.
   static std::pair<TensorRef, Loan*> Borrow(const View& view);
 
+  // A tensor on memory that `storage` keeps.
+  static TensorRef On(StorageRef storage, const View& view);
+
   void Release() {
     if (Drop()) delete this;
   }

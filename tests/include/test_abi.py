@@ -23,6 +23,8 @@ OFFSETS = {
         "shape.rank": 32,
         "shape.sizes": 40,
     },
+    "CustomopString": {"brief.text": 0, "brief.size": 15, "block": 0},
+    "CustomopText": {"size": 0, "room": 8},
     "CustomopCall": {"size": 0, "num_args": 4, "args": 8, "host": 16, "context": 24},
     "CustomopFunction": {"run": 0, "context": 8, "params": 16, "num_params": 24},
     "CustomopOp": {
@@ -59,6 +61,7 @@ CODES = {
     2: "GPU GPU_PINNED",
     64: "MAX_RANK",
     128: "STRING SHAPE DTYPE DEVICE TENSOR OUTPUT",
+    255: "LONG_STRING",
     256: "LIST",
     512: "OPTIONAL",
 }

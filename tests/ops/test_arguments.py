@@ -134,7 +134,7 @@ class Metres(np.ndarray):
         (scipy.sparse.eye_array(2), "must be an array, got dia_array"),
         (np.ma.array([1.0], mask=[True]), "is a MaskedArray, and the kernel would ignore its mask"),
         (X.view(Metres), "is a Metres, and the kernel would ignore its meaning"),
-        (np.array([None]), "has the unsupported dtype object"),
+        (np.array([None]), "must hold only str, but element 0 is NoneType"),
         (np.zeros(1, "M8[s]"), "has the unsupported dtype datetime64"),
         (np.zeros(1, np.longdouble), "has the unsupported dtype float128"),
         (np.zeros(1, ml_dtypes.float8_e4m3fnuz), "has the unsupported dtype float8_e4m3fnuz"),

@@ -93,6 +93,24 @@ typedef struct CustomopTensor {
   CustomopShape shape;
 } CustomopTensor;
 
+/* An element of a CUSTOMOP_PSTRING tensor: UTF-8 and then a NUL. All zero is the empty string.
+ * If `brief.size` is CUSTOMOP_LONG_STRING, the element owns `block`, which comes from malloc() and
+ * is followed by `room` + 1 bytes for the text. */
+enum { CUSTOMOP_LONG_STRING = 255 };
+
+typedef struct CustomopText {
+  size_t size;
+  size_t room;
+} CustomopText;
+
+typedef union CustomopString {
+  struct {
+    char text[15];
+    uint8_t size;
+  } brief;
+  CustomopText* block;
+} CustomopString;
+
 /* What went wrong, which selects the caller's exception type. */
 enum {
   CUSTOMOP_ERROR_KERNEL = 1,

@@ -3,6 +3,7 @@
 
 #include "customop/dims.h"
 #include "customop/place.h"
+#include "customop/pstring.h"
 
 struct CUstream_st;
 
@@ -50,7 +51,8 @@ class Tensor {
   DataType dtype() const { return static_cast<DataType>(Fields().dtype); }
   DataType type() const { return dtype(); }
   DataLayout layout() const { return DataLayout::NCHW; }
-  bool is_dense_tensor() const { return defined(); }
+  bool is_dense_tensor() const { return defined() && !is_string_tensor(); }
+  bool is_string_tensor() const { return dtype() == DataType::PSTRING; }
   bool is_contiguous() const { return true; }
   Tensor contiguous() const { return *this; }
 

@@ -1,0 +1,181 @@
+"""customop's own tensors, and their gradients."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from customop.frameworks.adapter import Adapter
+from customop.ops.gradients import Plan
+from customop.ops.nesting import ONE, Nesting, flat_positions, flatten, nest
+from customop.ops.operator import Operator
+from customop.ops.shapes import Spec
+from customop.ops.staging import Arrays, Footprint
+from customop.runtime import native
+from customop.runtime.native import TensorBase
+from customop.tensor import graph, memory
+from customop.tensor.arithmetic import convert
+from customop.tensor.dtypes import FLOAT, KINDS, NAMES
+from customop.tensor.graph import Node, Saved
+
+
+def _spec(tensor: Any) -> Spec:
+    return Spec(tensor._shape, NAMES[tensor._code])
+
+
+class _Backward:
+    """A recorded call's rule, and the plan's view of its backward pass."""
+
+    __slots__ = ("_attrs", "_inputs", "_outputs", "_plan")
+    spec = staticmethod(_spec)
+
+    def __init__(
+        self, plan: Plan, attrs: tuple[Any, ...], inputs: list[Any], outputs: list[Any]
+    ) -> None:
+        self._plan, self._attrs = plan, attrs
+        self._inputs = [(tensor._shape, NAMES[tensor._code], tensor._device) for tensor in inputs]
+        self._outputs = [None if t is None else (t._shape, 0, t._code, t._device) for t in outputs]
+
+    def __call__(self, cotangents: list[Any], saved: list[Any]) -> list[Any]:
+        specs = [Spec(shape, dtype) for shape, dtype, _ in self._inputs]
+        gradients = self._plan.backward(self, saved, cotangents, self._attrs, specs)
+        return [
+            g if g is None or g._device == device else convert(g, g._code, device)
+            for g, (_, _, device) in zip(gradients, self._inputs, strict=True)
+        ]
+
+    def zeros(self, output: int) -> Any:
+        layout: Any = self._outputs[output]
+        return (
+            memory.filled(*layout)
+            if layout[2] in KINDS
+            else native.empty_tensor(layout[0], *layout[2:])
+        )
+
+    def copy(self, array: Any) -> Any:
+        return array.clone() if array._edge else memory.copied(array)
+
+    def call(
+        self, operator: Operator, inputs: list[Any], attrs: tuple[Any, ...], expected: list[Any]
+    ) -> list[Any]:
+        return TENSORS.call(inputs, operator, attrs)
+
+
+def _check_writes(operator: Operator, tensors: list[Any], nesting: Nesting) -> list[Any]:
+    """The written inputs, if a gradient can follow each of those writes."""
+    schema, written = operator.schema, []
+    for position, (port, held) in enumerate(
+        zip(schema.inputs, flat_positions(nesting), strict=True)
+    ):
+        for item, flat in enumerate(flatten([held])[0] if port.inplace else ()):
+            tensor, argument = (
+                tensors[flat],
+                schema.argument(position, item if port.is_list else None),
+            )
+            if not isinstance(tensor, TensorBase) or hasattr(tensor, "_guest"):
+                raise TypeError(
+                    f"{argument} is written in place, but only a Tensor can take a write that needs"
+                    " a gradient; use to_tensor()"
+                )
+            if tensor._edge and graph.is_leaf(tensor):
+                raise RuntimeError(
+                    f"{argument} is written in place, but it is a leaf that needs a gradient; pass"
+                    " its clone(), or its detach() to update it"
+                )
+            if tensor._edge and port in schema.unreturned_writes:
+                raise RuntimeError(
+                    f"{argument} needs a gradient, but is written to, and no output carries one for"
+                    " its new value; declare the write with SetInplaceMap, or detach it"
+                )
+            written.append(tensor)
+    return written
+
+
+def _as_tensor(array: Any) -> Any:
+    if isinstance(array, TensorBase):
+        return array
+    return (
+        native.tensor_from_strings(array)
+        if array.dtype.kind in "USTO"
+        else memory.from_array(array)
+    )
+
+
+def _save_before_writes(
+    operator: Operator, tensors: list[Any], nesting: Nesting, written: list[Any]
+) -> list[Any]:
+    # An op that writes has no list of open length, so its inputs say how its outputs nest.
+    outputs = tuple(
+        ONE if p.follows is None else nesting[p.follows] for p in operator.schema.outputs
+    )
+    chosen = map(tensors.__getitem__, operator.plan(nesting, outputs).saved_inputs)
+    return [Saved(memory.copied(t) if _among(t, written) else t, t._edge) for t in chosen]
+
+
+def _among(tensor: Any, tensors: Sequence[Any]) -> bool:
+    return any(tensor is other for other in tensors)
+
+
+def _record(
+    operator: Operator, arrays: list[Any], nesting: Nesting, attrs: tuple[Any, ...]
+) -> list[Any]:
+    written = _check_writes(operator, arrays, nesting) if operator.schema.writes else []
+    tensors = [*map(_as_tensor, arrays)] if np.ndarray in map(type, arrays) else arrays
+    edges = [tensor._edge for tensor in tensors]
+    if written:
+        saved = _save_before_writes(operator, tensors, nesting, written)
+    outputs = operator.run(TENSORS, nest(tensors, nesting), attrs)
+    results, output_nesting = flatten(outputs)
+    plan = operator.plan(nesting, output_nesting)
+    if not written:
+        saved = [Saved(tensors[i], edges[i]) for i in plan.saved_inputs]
+    rule = _Backward(plan, attrs, tensors, results)
+    node = Node(operator.schema.name, rule, edges, saved, len(results))
+    for index, result in enumerate(results):
+        if result is None or KINDS.get(result._code, 0) < FLOAT:
+            continue
+        # A buffer that the gradient ignores, such as a running mean, must not join the graph.
+        if index in plan.read_cotangents or result._edge or not _among(result, written):
+            result._edge, result._leaf = (node, index), None
+    for index in plan.saved_outputs:
+        result = results[index]
+        saved.append(None if result is None else Saved(result, index if result._edge else None))
+    return outputs
+
+
+class Tensors(Adapter, Arrays):
+    name = "customop"
+    family = native.TENSORS
+    takes_gpu_guests = True
+
+    def call(self, inputs: list[Any], operator: Operator, attrs: tuple[Any, ...]) -> list[Any]:
+        arrays, nesting = flatten(inputs)
+        for array in arrays:
+            if isinstance(array, TensorBase) and array._edge:
+                return _record(operator, arrays, nesting, attrs)
+        return operator.run(self, inputs, attrs)
+
+    def attr_values(self, array: Any) -> Any:
+        if array._edge:
+            raise TypeError("is an attr, which gets no gradient; detach() it, or make it an input")
+        return array.numpy()
+
+    def owns(self, array: Any) -> bool:
+        return isinstance(array, TensorBase)
+
+    def dense_copy(self, array: Any) -> Any:
+        # Any tensor with memory is dense already.
+        raise ValueError("is uninitialised")
+
+    def write_back(self, array: Any, copy: Any) -> None:
+        array._copy_from(copy)
+
+    def footprint(self, array: Any) -> Footprint:
+        return array._footprint()  # type: ignore[no-any-return]
+
+
+TENSORS = Tensors()
+
+
+def adapter_for(kind: type) -> Adapter | None:
+    return TENSORS if issubclass(kind, TensorBase) else None

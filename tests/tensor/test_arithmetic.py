@@ -1,0 +1,127 @@
+import operator
+
+import awkward
+import numpy as np
+import paddle
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import mutually_broadcastable_shapes
+
+import customop
+from customop import Tensor, to_tensor
+from customop.ops.shapes import dtype_name
+
+OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv, operator.pow]
+# Paddle's CPU build has no arithmetic between tensors of the small floats.
+DTYPES = ["uint8", "int32", "int64", "float32", "float64", "complex64", "complex128"]
+quick = settings(max_examples=40, deadline=None, derandomize=True, database=None)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "bool", "float16", "bfloat16"])
+def test_a_number_gives_the_dtype_that_it_does_in_paddle(dtype):
+    ours, theirs = customop.ones([2], dtype), paddle.ones([2]).astype(dtype)
+    for step in (lambda x: 3 * x + 2, lambda x: x * 2.5, lambda x: x / 2, lambda x: x + 1j):
+        assert step(ours).dtype.name == dtype_name(step(theirs).dtype)
+        assert step(ours).tolist() == step(np.ones(2)).tolist()
+    assert (np.float64(2) * ours).dtype.name == dtype_name((theirs * np.float64(2)).dtype)
+
+
+@pytest.mark.parametrize("shape", [[2], []])
+@pytest.mark.parametrize("first", DTYPES)
+def test_two_tensors_give_the_dtype_that_they_do_in_paddle(first, shape):
+    for second in DTYPES:
+        x, y = customop.ones([2], first), customop.ones(shape, second)
+        try:
+            expected = paddle.ones([2]).astype(first) + paddle.ones(shape).astype(second)
+        except (TypeError, ValueError):
+            with pytest.raises(TypeError, match=f"cannot combine {first} and {second}.*astype"):
+                x + y
+        else:
+            assert (x + y).dtype.name == (y + x).dtype.name == dtype_name(expected.dtype)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_small_floats_compute_in_float32_and_round_once(dtype):
+    many = customop.ones([4096, 2], dtype)
+    assert (many.sum(0).dtype.name, many.sum(0).tolist()) == (dtype, [4096, 4096])
+    assert (many * 1024).mean().item() == 1024
+    assert (to_tensor(2**-10, dtype) * 2**20).item() == 1024
+    assert (to_tensor(0.1, dtype) == 0.1).item()
+
+
+def test_integers_neither_wrap_in_a_sum_nor_truncate_in_a_mean_or_quotient():
+    x = to_tensor([200, 101], "uint8")
+    assert (x.sum().item(), x.mean().item(), (x / 2).tolist()) == (301, 150.5, [100, 50.5])
+    with pytest.raises(OverflowError):
+        x + 300
+
+
+def test_comparisons_go_by_element_and_the_hash_by_identity():
+    x = to_tensor([1, 2, 3])
+    assert [(x == 2).tolist(), (2.5 > x).tolist()] == [[False, True, False], [True, True, False]]  # noqa: SIM300
+    assert {x: 1}[x] == 1
+    assert x not in (None, "text")
+
+
+def test_numpy_on_the_left_gives_a_tensor_with_its_gradient():
+    x = to_tensor([1.0, 2.0], stop_gradient=False)
+    y = np.float32(2) * (np.array([3, 4], np.float64) * x)
+    y.backward()
+    assert (type(y), y.dtype, x.grad.dtype, x.grad.tolist()) == (
+        Tensor,
+        "float64",
+        "float32",
+        [6, 8],
+    )
+
+
+def check_twice(function, *arrays):
+    """Values against NumPy's, and two orders of derivatives against finite differences."""
+    tensors, wrt = [to_tensor(array, stop_gradient=False) for array in arrays], range(len(arrays))
+
+    def loss(*point):
+        return (function(*point) ** 3).sum()
+
+    def slope(*point):
+        return sum(gradient.sum() for gradient in awkward.differences(loss, point, wrt))
+
+    np.testing.assert_allclose(function(*tensors).numpy(), function(*arrays), strict=True)
+    result = loss(*tensors)
+    for scalar in (loss, slope):
+        result.backward(create_graph=True)
+        for tensor, expected in zip(tensors, awkward.differences(scalar, arrays, wrt), strict=True):
+            np.testing.assert_allclose(tensor.grad.numpy(), expected, 1e-3, 1e-3, strict=True)
+        result = sum(tensor.grad.sum() for tensor in tensors)
+        for tensor in tensors:
+            tensor.clear_grad()
+
+
+def values(shape, seed=0):
+    return np.array(np.random.default_rng(seed).uniform(0.5, 1.5, shape))
+
+
+@quick
+@given(
+    st.sampled_from(OPERATORS),
+    mutually_broadcastable_shapes(num_shapes=2, min_side=0, max_side=2, max_dims=3),
+)
+def test_operators_broadcast_and_have_two_derivatives(function, shapes):
+    check_twice(function, *map(values, shapes.input_shapes, (1, 2)))
+
+
+@pytest.mark.parametrize("function", OPERATORS)
+def test_a_number_may_be_on_either_side(function):
+    check_twice(lambda x: function(x, 1.5) + function(2, x) + abs(-x), values(3))
+
+
+@pytest.mark.parametrize("axis", [None, 0, -1, (0, 2)])
+def test_sum_and_mean_have_gradients_along_any_axes(axis):
+    check_twice(lambda x: x.sum(axis) * x.mean(axis), values((2, 1, 3)))
+    assert to_tensor(values((2, 1, 3))).mean(axis, keepdim=True).ndim == 3
+
+
+def test_powers_of_zero_have_finite_gradients():
+    x, y = to_tensor([0.0, 0.0], stop_gradient=False), to_tensor([0.0, 2.0], stop_gradient=False)
+    (x**y + x**0).backward()
+    assert x.grad.tolist() == y.grad.tolist() == [0, 0]
