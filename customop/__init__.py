@@ -9,6 +9,7 @@ from customop.ops.op import Op
 from customop.ops.shapes import Spec
 
 if TYPE_CHECKING:
+    from customop.packaging import BuildExtension, CppExtension, CUDAExtension, setup
     from customop.tensor import (
         StringTensor,
         Tensor,
@@ -28,11 +29,18 @@ _LAZY = dict.fromkeys(
         *("ones", "set_device", "to_tensor", "zeros"),
     ),
     "customop.tensor",
+) | dict.fromkeys(
+    ("BuildExtension", "CppExtension", "CUDAExtension", "setup"), "customop.packaging"
 )
+
+__version__ = "0.1.0"
 
 # Without `abs`, which would hide the built-in one.
 __all__ = [
     "BuildError",
+    "BuildExtension",
+    "CUDAExtension",
+    "CppExtension",
     "DeclarationError",
     "KernelError",
     "LibraryError",
@@ -48,6 +56,7 @@ __all__ = [
     "load_library",
     "ones",
     "set_device",
+    "setup",
     "to_tensor",
     "zeros",
 ]

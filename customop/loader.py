@@ -1,11 +1,11 @@
 """From sources to a module of ops."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from customop.builder import entry_for
 from customop.builder.cache import Cache, Record
@@ -23,6 +23,7 @@ from customop.errors import BuildError, LibraryError
 from customop.ops.library import open_library
 from customop.runtime.native import cpu_level
 
+_Loaded = TypeVar("_Loaded")
 _OLDER_RUNTIME = (
     "This process has loaded a libstdc++ older than the compiler's, and linking it statically "
     "failed. Update it (in conda: conda install libstdcxx-ng), or set CXX to an older compiler."
@@ -135,15 +136,20 @@ def _load(
         library_paths=library_paths,
         cpu_level=cpu_level(),
     )
+    return with_own_runtime_if_needed(spec, lambda spec: _open(spec, build_directory, verbose))
+
+
+def with_own_runtime_if_needed(spec: BuildSpec, load: Callable[[BuildSpec], _Loaded]) -> _Loaded:
+    """Calls `load`, and again with libstdc++ linked in if the process holds too old a one."""
     try:
-        return _open(spec, build_directory, verbose)
+        return load(spec)
     except LibraryError as error:
         if not re.search(r"version `(GLIBCXX|CXXABI)_", str(error)):
             raise
         # No C++ type crosses between a library and the process, so it can bring its own runtime.
         static = replace(spec, link_flags=(*spec.link_flags, "-static-libstdc++"))
         try:
-            return _open(static, build_directory, verbose)
+            return load(static)
         except (BuildError, LibraryError) as second:
             raise LibraryError(f"{error}. {_OLDER_RUNTIME}", path=error.path) from second
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from customop.builder.cuda import Cuda
+from customop.builder.gpus import code_flags
 from customop.builder.spec import BuildSpec, Source, is_within, rebase
 from customop.builder.toolchain import Toolchain
 
@@ -71,7 +72,7 @@ class Commands:
             *(flag for flag in DEFAULTS if flag != "-O3" or not _sets_level(own)),
             "--expt-relaxed-constexpr",
             "-DPADDLE_WITH_CUDA",
-            *(f"-gencode=arch=compute_{name.partition('_')[2]},code={name}" for name in cuda.code),
+            *code_flags(cuda.code),
             *_for_host(host),
             "-I",
             self.spelled[0],

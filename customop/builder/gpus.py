@@ -71,6 +71,10 @@ def code_for(gpus: Sequence[int], supported: Sequence[int]) -> list[str]:
     return sorted(code)
 
 
+def code_flags(code: Sequence[str]) -> list[str]:
+    return [f"-gencode=arch=compute_{name.partition('_')[2]},code={name}" for name in code]
+
+
 def runs_on(code: Sequence[str], gpu: int) -> bool:
     def runs(name: str) -> bool:
         kind, _, version = name.partition("_")
