@@ -23,6 +23,7 @@ from customop.errors import BuildError, LibraryError
 from customop.loader import load_inline, load_library
 from customop.ops.op import Op
 from customop.runtime.native import cpu_level
+from customop.starting import installed_from, write_project
 
 TRIAL = """
 std::vector<customop::Tensor> Ones() { return {customop::ones({3})}; }
@@ -89,6 +90,21 @@ def _add_build_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="also add the sources to ./compile_commands.json, for clangd",
     )
+
+
+def _add_new_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", help="the folder to make, whose name is also the package's")
+    parser.add_argument("--cuda", action="store_true", help="give the op CUDA kernels too")
+    parser.add_argument(
+        "--customop-url",
+        metavar="URL",
+        help="where its builds get customop, such as git+https://... (default: as this one came)",
+    )
+
+
+def _new(arguments: argparse.Namespace) -> int:
+    print(write_project(arguments.name, arguments.cuda, arguments.customop_url or installed_from()))
+    return 0
 
 
 def _build(arguments: argparse.Namespace) -> int:
@@ -197,6 +213,7 @@ def _try_build(cpp_source: str | None, cuda_source: str | None) -> str:
 
 
 COMMANDS = [
+    Command("new", "start a project: an op, its tests, packaging and CI", _new, _add_new_arguments),
     Command(
         "build", "build a library into the cache, and print its path", _build, _add_build_arguments
     ),
