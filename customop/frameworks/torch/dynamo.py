@@ -4,6 +4,7 @@ It puts one opaque function in the graph. PyTorch runs that on fake tensors, and
 same dispatcher, with the same checks and messages, as an eager call.
 """
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -18,8 +19,10 @@ _ops: dict[str, Callable[..., Any]] = {}
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _enrol(op: Any, identity: int) -> tuple[str, bool, str, tuple[str, ...]]:
+def _enrol(identity: int) -> tuple[str, bool, str, tuple[str, ...]]:
     """A graph can only hold the op's name. Taking its `identity` makes Dynamo guard on that."""
+    # PyTorch 2.11 passes only constants here. The frame being traced keeps the op alive.
+    op = ctypes.cast(identity, ctypes.py_object).value
     operator = op._operator
     library.register(operator)
     named_by_content = operator.rule is None and not operator.specialized
@@ -52,7 +55,7 @@ def _holds(kind: Any, values: Any) -> bool:
 
 
 def trace(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name, named_by_content, title, inputs = _enrol(op, id(op))
+    name, named_by_content, title, inputs = _enrol(id(op))
     attrs = [*args[len(inputs) :], *(kwargs[key] for key in kwargs if key not in inputs)]
     # A graph would make tensors of NumPy's values, and has no attr's value before it runs.
     if _holds((torch.Tensor, np.ndarray), attrs):
