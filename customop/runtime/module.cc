@@ -3,6 +3,13 @@
 #include "numpy_family.h"
 #include "tensor_object.h"
 
+// pybind11 costs seconds in each file that is compiled, so those that use it are compiled as one.
+#include "bind_exchange.cc"
+#include "bind_guards.cc"
+#include "bind_kernels.cc"
+#include "bind_libraries.cc"
+#include "bind_xla.cc"
+
 PYBIND11_MODULE(native, module) {
   using namespace customop::runtime;
   py::register_local_exception_translator([](std::exception_ptr error) {
