@@ -3,10 +3,10 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL_INPUTS := pyproject.toml setup.py \
 	$(wildcard customop/runtime/*.cc customop/runtime/*.h customop/include/customop/*.h)
-CXX_FILES = $(shell find customop tests examples benchmarks $(wildcard templates) \
+CXX_FILES = $(shell find customop tests examples benchmarks \
 	-name '*.h' -o -name '*.c' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo test test-gpu lint format bench ptx
+.PHONY: demo test test-gpu test-matrix lint format bench ptx
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_op/run.py
@@ -16,6 +16,10 @@ test: $(VENV)/.installed-test
 
 test-gpu:
 	$(PYTHON) tests/cuda/run_on_gpu.py
+
+# Downloads several gigabytes.
+test-matrix: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -q tests/packaging/test_installs.py --matrix=jax,paddle,torch
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check

@@ -10,6 +10,15 @@ pytest.register_assert_rewrite("awkward")
 SOURCES = Path(__file__).parent / "sources"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--matrix",
+        default="",
+        metavar="jax,paddle,torch",
+        help="download these frameworks for every Python, and run the shipped wheel in them",
+    )
+
+
 @pytest.fixture(scope="session", autouse=True)
 def shared_cache(tmp_path_factory):
     """One cache for the whole run, its workers and their subprocesses; never the user's own."""
