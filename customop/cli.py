@@ -20,10 +20,11 @@ from customop.builder.spec import BuildSpec, make_spec, source_files
 from customop.builder.toolchain import find_cxx, find_nvcc, find_toolchain
 from customop.builder.workspace import find_ninja
 from customop.errors import BuildError, LibraryError
-from customop.loader import load_inline, load_library
+from customop.loader import load_inline, load_library, load_spec
 from customop.ops.op import Op
 from customop.runtime.native import cpu_level
 from customop.starting import installed_from, write_project
+from customop.testing.command import add_check_arguments, check, debug
 
 TRIAL = """
 std::vector<customop::Tensor> Ones() { return {customop::ones({3})}; }
@@ -42,10 +43,12 @@ class Command:
     add_arguments: Callable[[argparse.ArgumentParser], object] = lambda parser: None
 
 
-def add_source_arguments(parser: argparse.ArgumentParser) -> None:
+def add_source_arguments(parser: argparse.ArgumentParser, sources: str = "+") -> None:
     """The arguments of `load`, which `spec_from` reads."""
-    parser.add_argument("name", help="the library's name")
-    parser.add_argument("sources", nargs="+", metavar="source", help="a C, C++ or CUDA file")
+    parser.add_argument(
+        "name", help="the library's name" + " or, alone, its path" * (sources == "*")
+    )
+    parser.add_argument("sources", nargs=sources, metavar="source", help="a C, C++ or CUDA file")
     for option, user in [("cxx-cflags", "C++"), ("cuda-cflags", "nvcc"), ("ldflags", "link")]:
         parser.add_argument(
             f"--extra-{option}",
@@ -212,6 +215,18 @@ def _try_build(cpp_source: str | None, cuda_source: str | None) -> str:
     return f"built, loaded and called on the CPU in {time.perf_counter() - start:.1f} s"
 
 
+def _add_check_arguments(parser: argparse.ArgumentParser) -> None:
+    add_source_arguments(parser, sources="*")
+    add_check_arguments(parser)
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    if not arguments.sources:
+        return check(load_library(arguments.name), arguments)
+    spec = spec_from(arguments, cpu_level())
+    return check(load_spec(spec, arguments.build_directory, arguments.verbose), arguments)
+
+
 COMMANDS = [
     Command("new", "start a project: an op, its tests, packaging and CI", _new, _add_new_arguments),
     Command(
@@ -222,6 +237,15 @@ COMMANDS = [
         "list a built library's ops and their signatures",
         _inspect,
         lambda parser: parser.add_argument("library", help="the path of a built library"),
+    ),
+    Command(
+        "check", "look for bugs in a library's ops, as check_op does", _check, _add_check_arguments
+    ),
+    Command(
+        "debug",
+        "run a command with debug builds of its ops, and sanitizers",
+        debug,
+        lambda parser: parser.add_argument("command", nargs=argparse.REMAINDER),
     ),
     Command("cache", "list, size, prune or clear the cache", _cache, _add_cache_arguments),
     Command("doctor", "report the toolchains, and prove each with a tiny build", _doctor),

@@ -1,5 +1,6 @@
 """From sources to a module of ops."""
 
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -7,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple, TypeVar
 
-from customop.builder import entry_for
+from customop.builder import entry_for, switched_on
 from customop.builder.cache import Cache, Record
 from customop.builder.spec import (
     BuildSpec,
@@ -136,6 +137,12 @@ def _load(
         library_paths=library_paths,
         cpu_level=cpu_level(),
     )
+    return load_spec(spec, build_directory, verbose)
+
+
+def load_spec(spec: BuildSpec, build_directory: StrPath | None, verbose: bool) -> ModuleType:
+    if switched_on("CUSTOMOP_DEBUG"):
+        spec = spec.for_debugging(address_sanitizer="asan" in os.environ.get("LD_PRELOAD", ""))
     return with_own_runtime_if_needed(spec, lambda spec: _open(spec, build_directory, verbose))
 
 

@@ -16,8 +16,12 @@ from customop.builder.spec import BuildSpec
 from customop.errors import BuildError
 
 
+def switched_on(variable: str) -> bool:
+    return os.environ.get(variable, "").lower() not in ("", "0", "false", "no", "off")
+
+
 def may_build() -> bool:
-    return os.environ.get("CUSTOMOP_NO_BUILD", "").lower() in ("", "0", "false", "no", "off")
+    return not switched_on("CUSTOMOP_NO_BUILD")
 
 
 def library_for(spec: BuildSpec, cache: Cache, verbose: bool = False, exact: bool = False) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -68,6 +68,18 @@ class BuildSpec:
         beside = (os.path.dirname(source.path) for source in self.sources if source.text is None)
         compiling = _folders((*self.cxx_flags, *self.cuda_flags))
         return tuple(dict.fromkeys((INCLUDE, *compiling, *beside, *_folders(self.link_flags))))
+
+    def for_debugging(self, address_sanitizer: bool) -> "BuildSpec":
+        """With symbols, assertions and sanitizers. The user's own flags still win."""
+        # Every source gets this one: it changes inline functions, of which one copy is linked.
+        checked = ("-g", "-UNDEBUG", "-D_GLIBCXX_ASSERTIONS")
+        sanitizers = "-fsanitize=undefined" + ",address" * address_sanitizer
+        host = ("-Og", "-fno-omit-frame-pointer", sanitizers, "-fno-sanitize-recover=all")
+        return replace(
+            self,
+            cxx_flags=(*checked, *host, *self.cxx_flags),
+            cuda_flags=(*checked, "-lineinfo", *self.cuda_flags),
+        )
 
     def flags_for(self, source: Source) -> tuple[str, ...]:
         return self.cuda_flags if source.language == "cuda" else self.cxx_flags

@@ -76,10 +76,17 @@ def _split(schema: Schema, results: list[Any], inputs: Sequence[Any], role: Role
     )
 
 
-def _run(
-    schema: Schema, role: Role, function: native.Function, inputs: list[Any], attrs: Sequence[Any]
+def run_function(
+    schema: Schema,
+    role: Role,
+    function: native.Function,
+    specs: Sequence[Any],
+    attrs: Sequence[Any],
 ) -> list[Any]:
-    """`inputs` holds what the function takes for each tensor: a shape, or a dtype's code."""
+    """A list for each output, of shapes or of dtypes' codes."""
+    inputs = map_tensors(
+        lambda spec: _pinned(schema, spec) if role is SHAPES else native.DTYPES[spec.dtype], specs
+    )
     arguments = [
         (schema.attr_codes[position], attrs[position])
         if source is Source.ATTR
@@ -124,13 +131,13 @@ def _declared(
     if all(port.follows is not None for port in schema.outputs):
         return [None] * len(schema.outputs)
 
-    def results(role: Role, function: native.Function | None, view: Any) -> list[list[Any]]:
+    def results(role: Role, function: native.Function | None) -> list[list[Any]]:
         if function is None:
             return _structural(schema, inputs, role)
-        return _run(schema, role, function, map_tensors(view, inputs), [*map(fix_attr, attrs)])
+        return run_function(schema, role, function, inputs, [*map(fix_attr, attrs)])
 
-    shapes = results(SHAPES, declaration.infer_shape, lambda s: _pinned(schema, s))
-    dtypes = results(DTYPES, declaration.infer_dtype, lambda s: native.DTYPES[s.dtype])
+    shapes = results(SHAPES, declaration.infer_shape)
+    dtypes = results(DTYPES, declaration.infer_dtype)
     outputs: list[Any] = []
     for port, port_shapes, codes in zip(schema.outputs, shapes, dtypes, strict=True):
         if port.follows is not None:

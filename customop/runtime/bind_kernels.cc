@@ -90,6 +90,9 @@ void BindKernels(py::module_& module) {
   py::class_<Family, std::unique_ptr<Family, py::nodelete>>(module, "Family")
       .def("is_plain", &IsPlain)
       .def(
+          "allocate_all_arrays_with",
+          [](Family& family, py::handle empty) { family.AllocateAllArraysWith(Hold(empty.ptr())); })
+      .def(
           "allocate_gpu_arrays_with",
           [](Family& family, py::handle empty) { family.AllocateGpuArraysWith(Hold(empty.ptr())); })
       .def("admit", [](Family& family, const py::type& type) { AdmitType(AsType(type), &family); });

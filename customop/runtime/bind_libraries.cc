@@ -5,6 +5,7 @@
 #include <set>
 
 #include "bindings.h"
+#include "faults.h"
 #include "host.h"
 #include "kernel.h"
 #include "values.h"
@@ -143,6 +144,7 @@ void BindLibraries(py::module_& module) {
                              })
       .def("infer", &Infer);
   module.def("open_library", &OpenLibrary);
+  module.def("report_faults", &ReportFaults);
   module.def("cpu_features", &CpuFeatures);
   module.def("cpu_level", &CpuLevel);
 

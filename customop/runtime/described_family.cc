@@ -16,11 +16,12 @@ class DescribedFamily final : public Family {
     if (description.get() == Py_None) return false;
     unsigned long long address;
     PyObject* shape;
-    view.device.type = CUSTOMOP_GPU;
+    int gpu;
     if (!PyArg_ParseTuple(description.get(), "KO!ii", &address, &PyTuple_Type, &shape, &view.dtype,
-                          &view.device.id)) {
+                          &gpu)) {
       throw PythonError();
     }
+    view.device = gpu < 0 ? kCpu : CustomopDevice{CUSTOMOP_GPU, gpu};
     view.data = reinterpret_cast<void*>(address);
     view.rank = PyTuple_GET_SIZE(shape);
     if (view.rank > CUSTOMOP_MAX_RANK) return false;

@@ -30,18 +30,28 @@ class Family : public Caller {
   virtual Owned Keeper(PyObject* array) { return nullptr; }
 
   // From now on GPU tensors are arrays made by `empty(shape, dtype name, device id)`.
-  void AllocateGpuArraysWith(Owned empty) { gpu_empty_ = std::move(empty); }
+  void AllocateGpuArraysWith(Owned empty) { empty_ = std::move(empty); }
+  // The same for CPU tensors too, whose device id is -1.
+  void AllocateAllArraysWith(Owned empty) {
+    empty_ = std::move(empty);
+    allocates_on_cpu_ = true;
+  }
 
   // An exclusive tensor as the array that a call returns.
   Owned Output(TensorRef tensor);
 
-  // This one is called without the GIL.
+  // These two are called without the GIL.
   StorageRef Allocate(const View& wanted, size_t bytes) override;
+  StorageRef AllocateLasting(size_t bytes, CustomopDevice device) override;
 
  private:
-  bool Allocates(CustomopDevice device) const { return device.type == CUSTOMOP_GPU && gpu_empty_; }
+  bool Allocates(CustomopDevice device) const {
+    return empty_ &&
+           (device.type == CUSTOMOP_GPU || (allocates_on_cpu_ && device.type == CUSTOMOP_CPU));
+  }
 
-  Owned gpu_empty_;
+  Owned empty_;
+  bool allocates_on_cpu_ = false;
 };
 
 // Lets the gate run calls on arrays of exactly this type.

@@ -1,6 +1,7 @@
 #include "gpu_arrays.h"
 
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "failure.h"
@@ -43,7 +44,9 @@ class ArrayStorage final : public Storage {
 }  // namespace
 
 CUSTOMOP_OFF_PATH StorageRef AllocateArray(Family& family, PyObject* empty, const View& wanted) {
-  const gpu::Scope scope(wanted.device.id);
+  const int32_t device = wanted.device.type == CUSTOMOP_GPU ? wanted.device.id : -1;
+  std::optional<gpu::Scope> scope;
+  if (device >= 0) scope.emplace(device);
   return WithGil([&] {
     const Owned shape = Own(PyTuple_New(wanted.rank));
     size_t bytes = ItemSize(wanted.dtype);
@@ -52,7 +55,7 @@ CUSTOMOP_OFF_PATH StorageRef AllocateArray(Family& family, PyObject* empty, cons
       bytes *= wanted.sizes[axis];
     }
     const char* dtype = DataTypeName(DataType(wanted.dtype));
-    Owned array = Own(PyObject_CallFunction(empty, "Osi", shape.get(), dtype, wanted.device.id));
+    Owned array = Own(PyObject_CallFunction(empty, "Osi", shape.get(), dtype, device));
     View view;
     if (!family.Borrow(array.get(), /*written=*/true, view) || view.dtype != wanted.dtype ||
         (bytes && !(view.device == wanted.device))) {

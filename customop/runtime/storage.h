@@ -95,6 +95,10 @@ class Caller {
   virtual StorageRef Allocate(const View& wanted, size_t bytes) {
     return AllocateOwn(bytes, wanted.device);
   }
+  // Never a Loan: it is for a tensor that has outlived one.
+  virtual StorageRef AllocateLasting(size_t bytes, CustomopDevice device) {
+    return AllocateOwn(bytes, device);
+  }
   virtual void* Stream(CustomopDevice device) { return nullptr; }
 
   // Outside a call, and on threads that a kernel starts, this is a plain Caller.

@@ -233,7 +233,7 @@ CUSTOMOP_OFF_PATH void Loan::MoveTensors() noexcept {
       copy = AllocateStrings(bytes, device);
       CopyStrings(copy->data, data, bytes);
     } else {
-      copy = AllocateOwn(bytes, device);
+      copy = Caller::Current().AllocateLasting(bytes, device);
       CopyBytes(copy->data, device, data, device, bytes, /*blocking=*/false);
     }
   } catch (const std::exception&) {

@@ -44,6 +44,13 @@ class ndarray:
         address = self.values.ctypes.data if self.values.size else 0
         return SimpleNamespace(ptr=address, device_id=self.device.id)
 
+    def __dlpack_device__(self):
+        return 2, self.device.id
+
+    def __dlpack__(self, *, max_version, dl_device, copy):
+        assert (dl_device, copy) == ((1, 0), True)
+        return self.values.__dlpack__(max_version=max_version, copy=True)
+
     def get(self):
         return self.values.copy()
 

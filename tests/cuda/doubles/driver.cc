@@ -20,6 +20,8 @@ thread_local Context* current = nullptr;
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 bool initialized = false;
 bool capturing = false;
+CUstream captured = nullptr;
+uintptr_t streams = 0;
 std::mutex mutex;
 std::string events;
 
@@ -93,7 +95,21 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
   return CUDA_SUCCESS;
 }
 CUresult cuStreamSynchronize(CUstream stream) {
-  return capturing ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : Record("wait", stream);
+  return capturing || (captured && stream == captured) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+                                                       : Record("wait", stream);
+}
+CUresult cuCtxSynchronize() { return Record("wait"); }
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  *stream = reinterpret_cast<CUstream>(++streams);
+  return CUDA_SUCCESS;
+}
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
+  captured = stream;
+  return CUDA_SUCCESS;
+}
+CUresult cuStreamEndCapture(CUstream, CUgraph*) {
+  captured = nullptr;
+  return CUDA_SUCCESS;
 }
 CUresult cuMemAlloc(CUdeviceptr* memory, size_t bytes) {
   *memory = reinterpret_cast<CUdeviceptr>(std::malloc(bytes));
@@ -112,11 +128,11 @@ CUresult cuMemFreeHost(void* memory) {
   return RecordUnsafe("unpin");
 }
 CUresult cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t bytes, CUstream stream) {
-  std::memcpy(Address(target), Address(source), bytes);
+  if (!captured || stream != captured) std::memcpy(Address(target), Address(source), bytes);
   return Record("copy", stream);
 }
 CUresult cuMemsetD8Async(CUdeviceptr target, unsigned char value, size_t bytes, CUstream stream) {
-  std::memset(Address(target), value, bytes);
+  if (!captured || stream != captured) std::memset(Address(target), value, bytes);
   return Record("set", stream);
 }
 CUresult cuLibraryLoadData(CUlibrary* library, const void* code, CUjit_option*, void**, unsigned,

@@ -83,7 +83,7 @@ def test_a_kept_input_is_copied_on_the_callers_stream_even_during_capture(ops):
     x = cupy.ndarray(X.copy())
     with cupy.capture():
         ops.recall(x, forget=True)
-    assert cupy.events()[-2:] == [("allocate", 0, 0), ("copy", 0, 100)]
+    assert {event[1:] for event in cupy.events()} == {(0, 100)}
     x.values[:] = 0
     np.testing.assert_array_equal(ops.recall(x)[1].get(), X)
 

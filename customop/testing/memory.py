@@ -1,0 +1,107 @@
+"""What a kernel does to memory: checks that compare runs on differently prepared buffers."""
+
+from collections.abc import Container, Sequence
+from typing import Any
+
+from customop.ops.operator import Operator
+from customop.ops.schema import Schema
+from customop.testing.bench import POISONS, Bench, Run
+from customop.testing.findings import (
+    Finding,
+    bits_differ,
+    difference,
+    element_bytes,
+    first,
+    named,
+    outside,
+)
+from customop.testing.samples import Call
+
+
+def _check_bounds(schema: Schema, run: Run) -> None:
+    if run.trespass:
+        raise outside(f"{schema.name} wrote", *run.trespass)
+
+
+def _check_mutation(schema: Schema, call: Call, run: Run) -> None:
+    for port, given, left in zip(schema.inputs, call.inputs, run.inputs, strict=True):
+        for (name, before), (_, after) in zip(
+            named([port], [given]), named([port], [left]), strict=True
+        ):
+            if not port.inplace and (index := first(bits_differ(before, after))) is not None:
+                raise Finding(
+                    "mutation",
+                    f"{schema.name} changed input {name} at {index}",
+                    "the kernel uses an input as an output or as scratch space; copy it, or declare"
+                    " the write with SetInplaceMap or op.mutating",
+                )
+
+
+def _check_written(schema: Schema, runs: Sequence[Run]) -> None:
+    one, other = (dict(named(schema.outputs, run.outputs)) for run in runs)
+    for name, values in one.items():
+        if name not in other or values.shape != other[name].shape or values.dtype.kind in "OSTU":
+            continue
+        untouched = (element_bytes(values) == POISONS[0]) & (
+            element_bytes(other[name]) == POISONS[1]
+        )
+        if (index := first(untouched.all(axis=-1))) is not None:
+            raise Finding(
+                "unwritten",
+                f"{schema.name} never wrote output {name} at {index}",
+                "a loop that ends early or skips elements; unlike zeros(), empty() clears nothing",
+            )
+
+
+def _check_stream(schema: Schema, captured: Run) -> None:
+    if captured.changed_on_gpu:
+        raise Finding(
+            "stream",
+            f"{schema.name} wrote {captured.changed_on_gpu} while its stream was held back",
+            "a launch or a copy on the default stream; give it x.stream()",
+        )
+
+
+def check_memory(
+    bench: Bench, operator: Operator, call: Call, skipped: Container[str]
+) -> tuple[list[Any], bool]:
+    """Gives the outputs, and whether they are the same on every run."""
+    schema = operator.schema
+    # A GPU's atomic sums round differently from run to run.
+    exact = call.gpu is None
+    runs = [bench.run(operator, call) for _ in range(3)]
+    repainted = bench.run(operator, call, poison=POISONS[1])
+    for run in (*runs, repainted, bench.run(operator, call, at_end=False)):
+        if "bounds" not in skipped:
+            _check_bounds(schema, run)
+        if "mutation" not in skipped:
+            _check_mutation(schema, call, run)
+
+    if call.gpu is not None and "stream" not in skipped:
+        _check_stream(schema, bench.run(operator, call, captured=True))
+
+    if "unwritten" not in skipped:
+        _check_written(schema, [runs[0], repainted])
+    changes = (difference(schema.outputs, run.outputs, runs[0].outputs, exact) for run in runs[1:])
+    change = next(filter(None, changes), None)
+    if change and "determinism" not in skipped:
+        raise Finding(
+            "determinism",
+            f"on a later run of {schema.name}, {change}",
+            "a static or uninitialised variable, a race between threads, or random numbers",
+        )
+    tainted = difference(schema.outputs, repainted.outputs, runs[0].outputs, exact)
+    if tainted and not change and "unwritten" not in skipped:
+        raise Finding(
+            "unwritten",
+            f"{schema.name} depends on what fresh memory holds: {tainted}",
+            "it adds to or reads a tensor from empty() before writing it, or reads past its end",
+        )
+
+    if "leaks" not in skipped and runs[0].alive < runs[1].alive < runs[2].alive < repainted.alive:
+        raise Finding(
+            "leaks",
+            f"each run of {schema.name} leaves {runs[2].alive - runs[1].alive} more tensors alive",
+            "a Tensor made with `new`, or added to a static container",
+        )
+    return runs[0].outputs, change is None

@@ -1,0 +1,46 @@
+"""The arguments of a checked call, as plain values that can go to another process."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from customop.frameworks import NUMPY
+from customop.ops.shapes import Spec
+from customop.runtime import native
+
+_DLPACK_CPU, _DLPACK_GPU = 1, 2
+
+
+class Call(NamedTuple):
+    """`inputs` holds NumPy arrays. `gpus` has each one's GPU or None, in flat order."""
+
+    inputs: list[Any]
+    attrs: tuple[Any, ...]
+    gpus: tuple[int | None, ...]
+
+    @property
+    def gpu(self) -> int | None:
+        return next((gpu for gpu in self.gpus if gpu is not None), None)
+
+
+def gpu_of(array: Any) -> int | None:
+    kind, gpu = getattr(array, "__dlpack_device__", lambda: (_DLPACK_CPU, 0))()
+    return int(gpu) if kind == _DLPACK_GPU else None
+
+
+def to_numpy(array: Any) -> Any:
+    """A dense copy of any library's array, or of a number."""
+    if hasattr(array, "detach") and hasattr(array, "clone"):
+        # The clone also resolves a lazy negation.
+        array = array.detach().clone()
+    if gpu_of(array) is not None:
+        capsule = array.__dlpack__(max_version=(1, 3), dl_device=(_DLPACK_CPU, 0), copy=True)
+        array = native.array_from_capsule(capsule)
+    elif hasattr(array, "__dlpack__"):
+        array = NUMPY.unwrap(array, False)
+    array = np.array(array, order="C")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def spec_of(array: Any) -> Spec:
+    return Spec(array.shape, "pstring" if array.dtype.kind in "OSTU" else array.dtype.name)
