@@ -50,7 +50,7 @@ def hit_rows() -> Iterator[Row]:
     ):
         times = seconds_per_call(calls.format(op), calls.format("generic"), names=names)
         ours, generic = (seconds / calls.count("{0}") for seconds in times)
-        target = 1 + ATTR_HIT_SECONDS / generic if op == "attr" else None
+        target = round(1 + ATTR_HIT_SECONDS / generic, 2) if op == "attr" else None
         yield Row(f"Call with {what}", ours, generic, "the generic op", target)
 
 

@@ -112,17 +112,12 @@ def dispatch(operator: Operator, arguments: tuple[Any, ...]) -> Any:
     adapter = operator.direct_routes.get(types)
     direct = adapter is not None
     if adapter is None:
-        adapter = route(schema, inputs)
+        adapter = operator.through(route(schema, inputs))
         if not any(port.is_list for port in schema.inputs) and not any(map(NUMPY.owns, inputs)):
             operator.direct_routes[types] = adapter
     attrs = native.canonical(schema.attr_codes, arguments[count:]) if schema.attrs else ()
     if attrs is None:
         attrs = convert_attrs(schema, adapter, arguments[count:])
-    if operator.specialized:
-        call = operator.call  # type: ignore[attr-defined]
-        if direct:
-            return present(call(inputs, adapter, attrs))
-        return present(staged(schema, NUMPY, inputs, call, adapter, attrs))
     if direct:
         return present(adapter.call(inputs, operator, attrs))
     guests = NUMPY_OR_GPU if adapter.takes_gpu_guests else NUMPY

@@ -13,6 +13,7 @@ from customop.ops.staging import Arrays, staged
 from customop.runtime import native
 
 if TYPE_CHECKING:
+    from customop.frameworks.adapter import Adapter
     from customop.ops.gradients import Plan, Wiring
 
 _MACROS = ("PD_BUILD_OP", "PD_BUILD_GRAD_OP", "PD_BUILD_DOUBLE_GRAD_OP")
@@ -117,6 +118,10 @@ class Operator:
     @cached_property
     def _plans(self) -> dict[tuple[Nesting, Nesting], "Plan"]:
         return {}
+
+    def through(self, adapter: "Adapter") -> "Adapter":
+        """What the dispatcher must call, for arrays that `adapter` serves."""
+        return adapter
 
     def plan(self, inputs: Nesting, outputs: Nesting) -> "Plan":
         plan = self._plans.get((inputs, outputs))

@@ -5,7 +5,6 @@ library: strides, say, are those of an array that the kernel may never get.
 """
 
 import re
-from collections.abc import Sequence
 from operator import index
 from typing import Any, NamedTuple
 
@@ -29,9 +28,9 @@ class Path(NamedTuple):
     steps: tuple[str | int, ...]
     type: AttrType | None
 
-    def read(self, arguments: Sequence[Any]) -> Any:
+    def read(self, argument: Any) -> Any:
         """The value as the caller's library gives it. It may be symbolic."""
-        value = arguments[self.position]
+        value = argument
         for step in self.steps:
             value = getattr(value, step) if isinstance(step, str) else value[step]
         return value
@@ -46,13 +45,11 @@ class Path(NamedTuple):
             raise TypeError("the size is not known while tracing")
         return items if self.type.is_list else items[0]
 
-
-def is_concrete(path: Path, value: Any) -> bool:
-    if path.type is None:
-        return True
-    return all(
-        type(item) is path.type.element for item in (value if path.type.is_list else [value])
-    )
+    def is_concrete(self, value: Any) -> bool:
+        if self.type is None:
+            return True
+        items = value if self.type.is_list else [value]
+        return all(type(item) is self.type.element for item in items)
 
 
 def parse(schema: Schema, text: str) -> Path:

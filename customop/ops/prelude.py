@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -63,9 +63,7 @@ def _constant(attr_type: AttrType, value: Any) -> str:
     return f"{attr_type.spelling}, {len(items)}, {', '.join(texts)}"
 
 
-def _constants(
-    binary: Binary, name: str, attrs: Mapping[str, tuple[AttrType, Any]]
-) -> Iterator[str]:
+def _uses(binary: Binary, name: str, attrs: Sequence[str]) -> Iterator[str]:
     """The op and its grad ops each list their attrs, and their kernels take them, in any order."""
     for order in range(3):
         # A malformed grad op is reported if a gradient is asked for.
@@ -73,27 +71,30 @@ def _constants(
             operator = binary.operator(name, order)
             if operator is None or operator.declaration.kernel is None:
                 continue
-            params = bind(operator.schema, KERNEL, operator.declaration.kernel)
+            schema = operator.schema
+            params = bind(schema, KERNEL, operator.declaration.kernel)
             for parameter, (source, position) in enumerate(params):
-                if (
-                    source is Source.ATTR
-                    and (attr := operator.schema.attrs[position]).name in attrs
-                ):
-                    yield f"CUSTOMOP_ROW({order}, {parameter}, {_constant(*attrs[attr.name])})"
+                if source is Source.ATTR and (attr := schema.attrs[position].name) in attrs:
+                    yield f"{order}, {parameter}, {attrs.index(attr)}"
+
+
+def _table(name: str, rows: Iterable[str]) -> str:
+    calls = "".join(f" CUSTOMOP_ROW({row})" for row in rows)
+    return f"#define CUSTOMOP_VARIANT_{name}(CUSTOMOP_ROW){calls}"
 
 
 def prelude(
     binary: Binary, name: str, attrs: Mapping[str, tuple[AttrType, Any]], macros: Mapping[str, str]
 ) -> str:
     """For the op `name`, with these attrs constant and these literals defined. See variant.h."""
-    checks = " ".join(f"CUSTOMOP_ROW({macro}, {text})" for macro, text in macros.items())
-    constants = " ".join(_constants(binary, name, attrs))
     lines = [
         f"#define CUSTOMOP_VARIANT_OP {_string(name)}",
-        *([f"#define CUSTOMOP_VARIANT_CONSTANTS(CUSTOMOP_ROW) {constants}"] if attrs else []),
-        f"#define CUSTOMOP_VARIANT_MACROS(CUSTOMOP_ROW) {checks}",
-        # If our headers are still to come, they include it.
-        '#ifdef PD_BUILD_OP\n#include "customop/variant.h"\n#endif',
-        *(f"#undef {macro}\n#define {macro} {text}" for macro, text in macros.items()),
+        _table("MACROS", (f"{macro}, {text}" for macro, text in macros.items())),
     ]
+    if attrs:
+        constants = (f"{i}, {_constant(*attr)}" for i, attr in enumerate(attrs.values()))
+        lines += [_table("CONSTANTS", constants), _table("USES", _uses(binary, name, [*attrs]))]
+    # If our headers are still to come, they include it.
+    lines += ["#ifdef PD_BUILD_OP", '#include "customop/variant.h"', "#endif"]
+    lines += (f"#undef {macro}\n#define {macro} {text}" for macro, text in macros.items())
     return "\n".join(lines) + "\n"

@@ -2,16 +2,16 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from customop.errors import DeclarationError
 from customop.frameworks.adapter import Adapter
 from customop.ops import library
 from customop.ops.operator import Binary, Operator
-from customop.ops.paths import Path, is_concrete, parse
+from customop.ops.paths import Path, parse
 from customop.ops.schema import Schema, parameter_name
 from customop.ops.staging import Arrays
 from customop.ops.variants import Specialization, Variant, Variants, pack_origin, variants_of
@@ -76,23 +76,23 @@ class SpecializedOperator(Operator):
         attrs = tuple(attr.name for attr in grad.schema.attrs if attr.name in attrs)
         return with_specialization(grad, attrs, macros, origin) if attrs or macros else grad
 
-    def call(self, inputs: list[Any], adapter: Adapter, attrs: tuple[Any, ...]) -> list[Any]:
-        return adapter.call(inputs, self._select((*inputs, *attrs)), attrs)
+    def through(self, adapter: Adapter) -> Adapter:
+        return cast(Adapter, _Selecting(adapter))
 
     def run(self, arrays: Arrays, inputs: Sequence[Any], attrs: Sequence[Any]) -> list[Any]:
-        return self._select((*inputs, *attrs)).run(arrays, inputs, attrs)
+        return self.select((*inputs, *attrs)).run(arrays, inputs, attrs)
 
-    def _select(self, arguments: tuple[Any, ...]) -> Operator:
+    def select(self, arguments: tuple[Any, ...]) -> Operator:
+        """The operator for these inputs and converted attrs, built if need be."""
         return self.selector.find(arguments) or self._meet(arguments)
 
     def _meet(self, arguments: tuple[Any, ...]) -> Operator:
-        given = tuple(self._at(path, path.read, arguments) for path in self.paths)
-        concrete = all(map(is_concrete, self.paths, given))
+        given = self._each(Path.read, (arguments[path.position] for path in self.paths))
+        concrete = all(map(Path.is_concrete, self.paths, given))
         if not concrete and not self.specialization.macros:
             # One compiled graph then serves every value, and `run` selects when it has one.
             return self
-        values = [self._at(p, p.settle, value) for p, value in zip(self.paths, given, strict=True)]
-        variant = self.variants.find_or_build(self.paths, values)
+        variant = self.variants.find_or_build(self.paths, self._each(Path.settle, given))
         operator = self._operator_of(variant) if variant else self.generic
         if variant is None and self.variants.full:
             for known in self.variants.built:
@@ -102,17 +102,17 @@ class SpecializedOperator(Operator):
             self.selector.add(given, operator)
         return operator
 
-    def _at(self, path: Path, step: Any, value: Any) -> Any:
-        try:
-            return step(value)
-        except (AttributeError, IndexError, TypeError) as error:
-            absent = isinstance(value, tuple) and value[path.position : path.position + 1] == (
-                None,
-            )
-            raise ValueError(
-                f"{self.schema.argument(path.position)} has no {path.text} to specialise on:"
-                f" {'it is None' if absent else error}"
-            ) from None
+    def _each(self, step: Callable[[Path, Any], Any], values: Iterable[Any]) -> tuple[Any, ...]:
+        results = []
+        for path, value in zip(self.paths, values, strict=True):
+            try:
+                results.append(step(path, value))
+            except (AttributeError, IndexError, TypeError) as error:
+                raise ValueError(
+                    f"{self.schema.argument(path.position)} has no {path.text} to specialise on:"
+                    f" {'it is None' if value is None else error}"
+                ) from None
+        return tuple(results)
 
     def _operator_of(self, variant: Variant) -> Operator:
         if variant not in self._operators:
@@ -125,6 +125,21 @@ class SpecializedOperator(Operator):
                 )
             self._operators[variant] = replace(declared, schema=self.schema, rule=self.rule)
         return self._operators[variant]
+
+
+class _Selecting:
+    """An adapter that is handed the variant, and so need know nothing of specialisation."""
+
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter = adapter
+
+    def call(
+        self, inputs: list[Any], operator: SpecializedOperator, attrs: tuple[Any, ...]
+    ) -> list[Any]:
+        return self._adapter.call(inputs, operator.select((*inputs, *attrs)), attrs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._adapter, name)
 
 
 def with_specialization(

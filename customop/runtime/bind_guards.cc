@@ -162,9 +162,10 @@ std::unique_ptr<Selector> MakeSelector(
   return std::make_unique<Selector>(std::move(paths));
 }
 
-// `operator.kernel` is cached, so the operator keeps it alive.
-Selector::Variant MakeVariant(py::handle owner, const py::tuple& values) {
-  Selector::Variant variant{{}, owner.attr("kernel").cast<const Kernel*>(), Hold(owner.ptr())};
+Selector::Variant MakeVariant(py::handle handle, const py::tuple& values) {
+  const py::object kernel = handle.attr("kernel");
+  Selector::Variant variant{
+      {}, kernel.cast<const Kernel*>(), Hold(kernel.ptr()), Hold(handle.ptr())};
   for (py::handle value : values) variant.values.emplace_back(value.ptr());
   return variant;
 }
@@ -173,18 +174,19 @@ void BindSelector(py::module_& module) {
   py::class_<Selector>(module, "Selector")
       .def(py::init(&MakeSelector))
       .def("add",
-           [](Selector& self, const py::tuple& values, py::handle owner) {
+           [](Selector& self, const py::tuple& values, py::handle handle) {
              if (values.size() != self.path_count())
                throw py::type_error("expected a value for each path");
-             self.Add(MakeVariant(owner, values));
+             self.Add(MakeVariant(handle, values));
            })
       .def("close",
-           [](Selector& self, py::handle owner) { self.Close(MakeVariant(owner, py::tuple())); })
+           [](Selector& self, py::handle handle) { self.Close(MakeVariant(handle, py::tuple())); })
       .def("find",
            [](Selector& self, const py::tuple& arguments) -> py::object {
              const auto* variant =
                  self.Find(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size());
-             return variant ? py::reinterpret_borrow<py::object>(variant->owner.get()) : py::none();
+             return variant ? py::reinterpret_borrow<py::object>(variant->handle.get())
+                            : py::none();
            })
       .def("attach", [](py::handle self, py::handle gate) {
         SelectAtGate(gate.ptr(), self.cast<Selector*>(), self.ptr());

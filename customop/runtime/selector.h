@@ -20,8 +20,9 @@ class Selector {
     // One for each path.
     std::vector<ExactValue> values;
     const Kernel* kernel;
-    // What Python knows the variant by. It keeps `kernel` alive.
-    Owned owner;
+    Owned kernel_owner;
+    // What Python knows the variant by.
+    Owned handle;
   };
 
   explicit Selector(std::vector<Path> paths) : paths_(std::move(paths)) {}

@@ -133,7 +133,9 @@ def test_macros_hold_values_exactly_and_select_by_their_bits(macros):
     assert spell.variants[1].cause == "d == 0.0 failed: got -0.0"
 
 
-def test_a_path_into_an_absent_input_is_an_error(macros):
+def test_a_path_that_leads_nowhere_is_an_error(macros):
+    with pytest.raises(ValueError, match=r"'bias' has no bias.shape\[1\] .*out of range"):
+        macros.spell.specialize(RANK="bias.shape[1]")([X], X)
     with pytest.raises(ValueError, match=r"'bias' has no bias.ndim to specialise on: it is None"):
         macros.spell.specialize(RANK="bias.ndim")([X])
 

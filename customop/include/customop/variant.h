@@ -1,7 +1,9 @@
 // Part of a build only for a variant of a specialised op. A generated prelude defines
 //   CUSTOMOP_VARIANT_OP            the op's name
-//   CUSTOMOP_VARIANT_CONSTANTS(X)  if attrs are constant, X(order, parameter, Type, size, items...)
 //   CUSTOMOP_VARIANT_MACROS(X)     X(name, value) for each macro
+// and, if any attr is constant,
+//   CUSTOMOP_VARIANT_CONSTANTS(X)  X(attr, Type, size, items...), numbering them from 0
+//   CUSTOMOP_VARIANT_USES(X)       X(order, parameter, attr) for each parameter that takes one
 #pragma once
 
 #include "customop/binding.h"
@@ -48,21 +50,29 @@ struct ItemOf<std::string> {
 template <class Element>
 struct ItemOf<std::vector<Element>> : ItemOf<Element> {};
 
-// Of the kernel of the op (order 0), its grad op or its double grad op.
-template <int kOrder, size_t kParameter>
+template <int kAttr>
 struct Constant {
   using Type = void;
 };
 
-#define CUSTOMOP_CONSTANT_(order, parameter, AttrType, size, ...)         \
+#define CUSTOMOP_ROW_(attr, AttrType, size, ...)                          \
   template <>                                                             \
-  struct Constant<order, parameter> {                                     \
+  struct Constant<attr> {                                                 \
     using Type = AttrType;                                                \
     static constexpr size_t kSize = size;                                 \
     static constexpr ItemOf<Type>::Type kItems[size + 1] = {__VA_ARGS__}; \
   };
-CUSTOMOP_VARIANT_CONSTANTS(CUSTOMOP_CONSTANT_)
-#undef CUSTOMOP_CONSTANT_
+CUSTOMOP_VARIANT_CONSTANTS(CUSTOMOP_ROW_)
+#undef CUSTOMOP_ROW_
+
+// The constant for a parameter of the kernel of the op (order 0) or of a grad op, or -1.
+constexpr int AttrAt([[maybe_unused]] int order, [[maybe_unused]] size_t parameter) {
+#define CUSTOMOP_ROW_(at_order, at_parameter, attr) \
+  if (order == at_order && parameter == at_parameter) return attr;
+  CUSTOMOP_VARIANT_USES(CUSTOMOP_ROW_)
+#undef CUSTOMOP_ROW_
+  return -1;
+}
 
 // kImage has the bytes of a Known::Type.
 template <class Known, class Type = typename Known::Type>
@@ -142,28 +152,33 @@ bool Holds([[maybe_unused]] std::remove_reference_t<Param>& argument) {
   }
 }
 
-template <int kOrder, auto kFunction, class Indices, class Result, class... Params>
+// An op and its grad op that use one function in one way share this, which halves the build.
+template <auto kFunction, class Attrs, class Result, class... Params>
 struct Folding;
 
-template <int kOrder, auto kFunction, size_t... kIndex, class Result, class... Params>
-struct Folding<kOrder, kFunction, std::index_sequence<kIndex...>, Result, Params...> {
-  static constexpr bool kAny = (kFolds<Constant<kOrder, kIndex>, Params> || ...);
+template <auto kFunction, int... kAttr, class Result, class... Params>
+struct Folding<kFunction, std::integer_sequence<int, kAttr...>, Result, Params...> {
+  static constexpr bool kAny = (kFolds<Constant<kAttr>, Params> || ...);
 
   // Inlining is what carries a constant into the kernel's helpers and lambdas.
   __attribute__((flatten, noinline)) static Result Folded(Params&... arguments) {
-    return kFunction(Fold<Constant<kOrder, kIndex>, Params>(arguments)...);
+    return kFunction(Fold<Constant<kAttr>, Params>(arguments)...);
   }
 
   // Other values still get the right answer, whoever calls this library.
   static Result Kernel(Params... arguments) {
-    if ((Holds<Constant<kOrder, kIndex>, Params>(arguments) && ...)) return Folded(arguments...);
+    if ((Holds<Constant<kAttr>, Params>(arguments) && ...)) return Folded(arguments...);
     return kFunction(std::forward<Params>(arguments)...);
   }
 };
 
+template <int kOrder, size_t... kIndex>
+std::integer_sequence<int, AttrAt(kOrder, kIndex)...> AttrsOf(std::index_sequence<kIndex...>);
+
 template <int kOrder, auto kFunction, class Result, class... Params>
 CustomopFunction BindFolded(Result (*function)(Params...)) {
-  using Bound = Folding<kOrder, kFunction, std::index_sequence_for<Params...>, Result, Params...>;
+  using Attrs = decltype(AttrsOf<kOrder>(std::index_sequence_for<Params...>()));
+  using Bound = Folding<kFunction, Attrs, Result, Params...>;
   if constexpr (Bound::kAny) {
     // The host looks for this text, to know that the build was of any use.
     __asm__ volatile("" : : "r"(static_cast<const char*>("customop: attrs are constant")));
