@@ -142,7 +142,8 @@ WORKER = """
 import os, pickle, shutil, sys, warnings
 import numpy as np
 import customop
-assert not [name for name in sys.modules if "specializ" in name or "variants" in name]
+assert not [name for name in sys.modules if name.endswith(("guards", "variants"))]
+assert customop.guards.RootGuardManager().check(None)
 constant, defined = pickle.load(sys.stdin.buffer)
 x = np.ones(2)
 warnings.simplefilter("ignore")
