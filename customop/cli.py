@@ -16,12 +16,13 @@ from customop.builder.commands import Commands
 from customop.builder.cuda import find_cuda
 from customop.builder.database import update_database
 from customop.builder.jobs import job_count
+from customop.builder.python import find_python
 from customop.builder.spec import BuildSpec, make_spec, source_files
 from customop.builder.toolchain import find_cxx, find_nvcc, find_toolchain
 from customop.builder.workspace import find_ninja
 from customop.errors import BuildError, LibraryError
 from customop.loader import load_inline, load_library, load_spec
-from customop.ops.op import Op
+from customop.ops.op import BrokenOp, Op
 from customop.runtime.native import cpu_level
 from customop.starting import installed_from, write_project
 from customop.testing.command import add_check_arguments, check, debug
@@ -114,7 +115,8 @@ def _build(arguments: argparse.Namespace) -> int:
     spec = spec_from(arguments, arguments.cpu_level or cpu_level())
     if arguments.compile_commands:
         toolchain = find_toolchain(spec.uses_cuda)
-        update_database(".", Commands(spec, toolchain, find_cuda(spec, toolchain)))
+        commands = Commands(spec, toolchain, find_cuda(spec, toolchain), find_python(spec))
+        update_database(".", commands)
     print(library_for(spec, Cache.at(arguments.build_directory), arguments.verbose, exact=True))
     return 0
 
@@ -123,7 +125,10 @@ def _inspect(arguments: argparse.Namespace) -> int:
     ops = load_library(arguments.library)
     for name in ops.__all__:
         op = getattr(ops, name)
-        print(f"{name}{inspect.signature(op)}" if isinstance(op, Op) else f"broken: {op.__doc__}")
+        if isinstance(op, Op):
+            print(f"{name}{inspect.signature(op)}")
+        else:
+            print(f"broken: {op.__doc__}" if isinstance(op, BrokenOp) else f"pybind11: {name}")
     return 0
 
 

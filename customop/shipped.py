@@ -13,6 +13,7 @@ from customop.ops.library import open_library
 from customop.runtime import native
 
 FORMAT = 1
+_PACKAGES_OWN = ("__name__", "__package__", "__loader__", "__spec__", "__file__")
 
 
 def open_package(version: int, *fields: Any) -> None:
@@ -25,7 +26,7 @@ def open_package(version: int, *fields: Any) -> None:
     namespace, libraries = fields
     path = Path(namespace["__file__"]).with_name(_best(libraries, native.cpu_level()))
     ops = vars(open_library(path, namespace["__name__"]))
-    namespace.update({name: ops[name] for name in ("__all__", "__doc__", *ops["__all__"])})
+    namespace.update({name: ops[name] for name in ops if name not in _PACKAGES_OWN})
     namespace["__library__"] = ops["__file__"]
 
 

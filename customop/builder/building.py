@@ -21,10 +21,12 @@ from customop.builder.facts import Facts
 from customop.builder.lookup import Lookup
 from customop.builder.progress import Progress
 from customop.builder.pruning import prune_when_due
+from customop.builder.python import find_python
 from customop.builder.spec import BuildSpec
 from customop.builder.watch import FileChanged, Watch
 from customop.builder.workspace import Workspace
 from customop.errors import BuildError
+from customop.interpreter import PYTHON
 
 ATTEMPTS = 5
 _CANNOT_WRITE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
@@ -79,7 +81,7 @@ def _attempt(lookup: Lookup, watch: Watch, progress: Progress) -> None:
     spec, cache, toolchain = lookup.spec, lookup.cache, lookup.toolchain
     assert toolchain
     cuda = find_cuda(spec, toolchain)
-    commands = Commands(spec, toolchain, cuda)
+    commands = Commands(spec, toolchain, cuda, find_python(spec))
 
     def tidy() -> None:
         prune_when_due(cache, spare=lookup.slot)
@@ -99,6 +101,7 @@ def _attempt(lookup: Lookup, watch: Watch, progress: Progress) -> None:
             lookup.tools,
             cuda.code if cuda else [],
             cuda.gpus if cuda else [],
+            PYTHON if commands.python else "",
         )
         publish(str(folder / linking.OUTPUT), lookup.slot, f"{spec.name}.so", record)
     finally:

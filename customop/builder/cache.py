@@ -40,6 +40,8 @@ class Record(NamedTuple):
     tools: Mapping[str, str] = MappingProxyType({})
     gpu_code: Sequence[str] = ()
     gpus: Sequence[int] = ()
+    #: The interpreter that it is tied to, if any.
+    python: str = ""
 
 
 class Entry(NamedTuple):

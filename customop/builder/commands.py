@@ -7,8 +7,10 @@ from functools import cached_property
 
 from customop.builder.cuda import Cuda
 from customop.builder.gpus import code_flags
+from customop.builder.python import HEADER, Python
 from customop.builder.spec import BuildSpec, Source, is_within, rebase
 from customop.builder.toolchain import Toolchain
+from customop.interpreter import PYTHON
 
 DEFAULTS = ("-O3", "-DNDEBUG")
 HOST_DEFAULTS = ("-fPIC", "-fvisibility=hidden", "-fwrapv", "-ffp-contract=off")
@@ -30,6 +32,7 @@ class Commands:
     spec: BuildSpec
     toolchain: Toolchain
     cuda: Cuda | None
+    python: Python | None = None
 
     @cached_property
     def spelled(self) -> list[str]:
@@ -77,6 +80,7 @@ class Commands:
             "-I",
             self.spelled[0],
             *own,
+            *(word for folder in self._python_folders for word in ("-isystem", folder)),
             "-x",
             "cu",
         ]
@@ -114,7 +118,23 @@ class Commands:
         """A command that clangd can follow. It knows none of nvcc's own flags."""
         flags = self._host_flags(source.language, list(self.spec.folders))
         words = [*self.toolchain.compiler, *flags, self._name_macro]
+        if self.python_opening(source):
+            words.append(f'-DCUSTOMOP_PYTHON="{PYTHON}"')
         return [*words, "-x", source.language, "-c", source.path]
+
+    def python_opening(self, source: Source) -> str:
+        """The text to compile before a source that uses Python."""
+        if self.python and source in self.python.sources:
+            return f'#define CUSTOMOP_PYTHON "{PYTHON}"\n#include <{HEADER}>\n'
+        return ""
+
+    def python_identity(self, source: Source) -> str:
+        """Objects that were compiled against two copies of pybind11 must not be linked together."""
+        return repr((PYTHON, *self._python_folders)) if self.python_opening(source) else ""
+
+    @property
+    def _python_folders(self) -> tuple[str, ...]:
+        return self.python.include_folders if self.python else ()
 
     @property
     def _name_macro(self) -> str:
@@ -135,7 +155,11 @@ class Commands:
             "-I",
             folders[0],
             *(flag for flag in own if not re.match(other_standard, flag)),
-            *(word for folder in toolkit for word in ("-isystem", folder)),
+            *(
+                word
+                for folder in (*toolkit, *self._python_folders)
+                for word in ("-isystem", folder)
+            ),
         ]
 
     def _cpu_flags(self, own: list[str]) -> tuple[str, ...]:

@@ -79,6 +79,7 @@ class Compiler:
             "name": self._spec.name,
             "flags": json.dumps(self._spec.portable(self._spec.flags_for(source))),
             "prelude": digest_of(self._spec.prelude_for(source).encode()),
+            "Python": self._commands.python_identity(source),
             "GPU code": json.dumps(cuda.code if cuda and source.language == "cuda" else []),
         }
         return Unit(source, str(index), request, lookup.cache.slot("objects", request=request))
@@ -125,7 +126,8 @@ class Compiler:
         # A link has the same name in every project, wherever it leads.
         if not self._commands.links.keys().isdisjoint(self._commands.compiler("c++")):
             return None
-        return opening_includes(source, (*self._commands.toolchain.cxx[1:], *self._spec.cxx_flags))
+        text = opening_includes(source, (*self._commands.toolchain.cxx[1:], *self._spec.cxx_flags))
+        return text and self._commands.python_opening(source) + text
 
     def _plan_prefixes(self, users: Counter[str]) -> tuple[list[Step], list[Step]]:
         """The headers to precompile before the sources, and those to precompile for next time.
@@ -165,6 +167,9 @@ class Compiler:
         if source.text is not None:
             (self._folder / path).write_bytes(source.text.encode(errors="surrogateescape"))
             forced = forced or [INLINE_HEADER]
+        if not prefix and (python := self._commands.python_opening(source)):
+            (self._folder / "prelude-python.h").write_text(python)
+            forced = ["prelude-python.h", *forced]
         if prelude := self._spec.prelude_for(source):
             # With or without a precompiled header, its macros come after the opening includes.
             text = (self._opening(source) or "") + prelude

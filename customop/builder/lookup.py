@@ -12,6 +12,7 @@ from customop.builder.cache import Cache, Entry, Record, entries, newest_first
 from customop.builder.facts import ABSENT, Disk, Facts, digest_of, presence
 from customop.builder.spec import BuildSpec, Source
 from customop.builder.toolchain import Toolchain, cpu_model, find_toolchain
+from customop.interpreter import PYTHON
 
 # The modules that write commands. A release that changes them builds afresh.
 RECIPES = [os.path.join(os.path.dirname(__file__), name) for name in ("commands.py", "linking.py")]
@@ -111,6 +112,8 @@ class Lookup:
 
     def _unfit(self, entry: Entry) -> str | None:
         record = entry.record
+        if record.python not in ("", PYTHON):
+            return f"it has a module for {record.python}, and this is {PYTHON}"
         return self._other_tools(record) or self._wrong_gpus(record) or self._outdated(entry)
 
     def _other_tools(self, record: Record) -> str | None:

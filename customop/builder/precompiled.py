@@ -7,7 +7,10 @@ import re
 from customop.builder.spec import INLINE_HEADER, Source
 
 _OURS = r"(?:customop|paddle)/extension\.h"
-_STANDARD = r"[a-z_]+|(?:assert|float|limits|math|stddef|stdint|stdio|stdlib|string|time)\.h"
+_STANDARD = (
+    r"[a-z_]+|pybind11/\w+\.h"
+    r"|(?:assert|float|limits|math|stddef|stdint|stdio|stdlib|string|time)\.h"
+)
 _OPENING = re.compile(
     rf"""\s+ | //[^\r\n\\]*(?=[\r\n]) | /\*[^\\]*?\*/
        | \#[ \t]*include[ \t]*(?: <(?P<angled>{_OURS}|{_STANDARD})> | "(?P<quoted>{_OURS})" )""",

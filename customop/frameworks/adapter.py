@@ -7,12 +7,15 @@ import numpy as np
 
 from customop.ops.attrs import AttrType
 from customop.ops.operator import Operator
+from customop.ops.staging import Arrays
 
 
 class Adapter(ABC):
     name: str
     #: Whether `call` also takes, among the NumPy arrays, Tensors on other libraries' GPU memory.
     takes_gpu_guests = False
+    #: How its arrays are staged, unless they are read through DLPack.
+    arrays: Arrays | None = None
 
     @abstractmethod
     def call(self, inputs: list[Any], operator: Operator, attrs: tuple[Any, ...]) -> list[Any]:

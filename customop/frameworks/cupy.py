@@ -69,6 +69,7 @@ class Cupy(Adapter, Arrays):
 
 
 CUPY = Cupy()
+CUPY.arrays = CUPY
 CUPY.family.allocate_gpu_arrays_with(_empty)
 CUPY.family.admit(cupy.ndarray)
 

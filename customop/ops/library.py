@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from customop.errors import DeclarationError, LibraryError
+from customop.interpreter import PYTHON
 from customop.ops.op import BrokenOp, Op
 from customop.ops.operator import Binary
 from customop.ops.schema import Declaration
@@ -71,13 +72,24 @@ def missing_cpu_features(image: bytes) -> list[str]:
     return [name for name, has in native.cpu_features().items() if not has and f"{name}=1" in needs]
 
 
-def _open_copy(image: bytes, name: str) -> list[dict[str, Any]]:
+def python_of(image: bytes) -> str | None:
+    """The tag of the interpreter that the library is tied to, if it uses Python."""
+    if (start := image.find(native.PYTHON_PREFIX)) < 0:
+        return None
+    return image[start + len(native.PYTHON_PREFIX) : image.find(b"\0", start)].decode("latin-1")
+
+
+def _open(path: str) -> tuple[str, list[dict[str, Any]]]:
+    return path, native.open_library(os.fsencode(path))
+
+
+def _open_copy(image: bytes, name: str) -> tuple[str, list[dict[str, Any]]]:
     import tempfile
 
     with tempfile.TemporaryDirectory(prefix=f"customop-{len(_modules)}-") as folder:
         copy = Path(folder, name)
         copy.write_bytes(image)
-        return native.open_library(os.fsencode(copy))
+        return _open(str(copy))
 
 
 def _binary(path: str) -> Binary:
@@ -91,16 +103,21 @@ def _binary(path: str) -> Binary:
         raise OSError(
             f"it was built for {', '.join(missing)}, which this CPU lacks; rebuild it here"
         )
+    if (python := python_of(image)) not in (None, PYTHON):
+        raise OSError(
+            f"it has a pybind11 module for {python}, and this Python is {PYTHON}; rebuild it here,"
+            " or keep the ops in a library of their own, which serves every Python"
+        )
 
     # For a path that it has seen, the dynamic linker returns the old code and reads nothing.
     seen = path in _binaries
     _binaries[path] = earlier
-    found = _open_copy(image, Path(path).name) if seen else native.open_library(os.fsencode(path))
+    opened, found = _open_copy(image, Path(path).name) if seen else _open(path)
     declarations: dict[tuple[str, int], list[Declaration]] = {}
     for fields in found:
         declaration = Declaration(**fields)
         declarations.setdefault((declaration.name, declaration.order), []).append(declaration)
-    earlier[digest] = Binary(path, image, digest, declarations)
+    earlier[digest] = Binary(path, image, digest, declarations, opened if python else "")
     _by_digest.setdefault(digest, earlier[digest])
     return earlier[digest]
 
@@ -142,12 +159,28 @@ def op_of(binary: Binary, name: str, module: str) -> Op | BrokenOp:
         return BrokenOp(name, str(error), (binary, module, name))
 
 
+def ops_of(binary: Binary, module: str) -> dict[str, Op | BrokenOp]:
+    return {name: op_of(binary, name, module) for name, _ in binary.declarations}
+
+
+def op_names(module: ModuleType) -> list[str]:
+    """Without the functions and classes of a pybind11 module."""
+    return [name for name in module.__all__ if isinstance(getattr(module, name), Op | BrokenOp)]
+
+
 def module_of(binary: Binary, name: str) -> ModuleType:
     with _lock:
         if (binary, name) not in _modules:
-            ops = {op_name: op_of(binary, op_name, name) for op_name, _ in binary.declarations}
-            _modules[binary, name] = Library(name, binary, ops)
-            _modules[binary, name].__file__ = binary.path
+            ops = ops_of(binary, name)
+            module = Library(name, binary, ops)
+            if binary.opened:
+                from customop.ops.extensions import contents
+
+                bound = {k: v for k, v in contents(binary, name).items() if k not in ops}
+                public = [key for key in bound if not key.startswith("_")]
+                vars(module).update(bound, __all__=[*ops, *public])
+            module.__file__ = binary.path
+            _modules[binary, name] = module
         return _modules[binary, name]
 
 

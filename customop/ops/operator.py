@@ -28,6 +28,8 @@ class Binary:
     digest: str
     # By name and order. More than one is the author's mistake.
     declarations: Mapping[tuple[str, int], Sequence[Declaration]] = field(repr=False)
+    #: The dynamic linker's name for it, if it uses Python and so may have modules to import.
+    opened: str = ""
 
     def operator(self, name: str, order: int) -> "Operator | None":
         declarations = self.declarations.get((name, order))

@@ -15,10 +15,11 @@ from setuptools.errors import CompileError, SetupError
 
 from customop.builder import library_for
 from customop.builder.cache import Cache
+from customop.builder.python import python_sources
 from customop.builder.spec import LANGUAGES, BuildSpec, Source, absolute, source_files
 from customop.errors import BuildError, LibraryError
 from customop.loader import with_own_runtime_if_needed
-from customop.ops.library import open_library
+from customop.ops.library import open_binary, ops_of
 from customop.ops.op import BrokenOp
 from customop.packaging.extension import CppExtension, for_other_gpus, libraries_of, spec_of
 from customop.packaging.generated import MARK, loader_text, stub_text
@@ -117,6 +118,13 @@ class BuildExtension(build_ext):
             others: dict[str, str] = super().get_output_mapping()
         return others | (self._output_pairs() if self.inplace else {})
 
+    def serves_every_python(self) -> bool:
+        """Whether all the extensions are ours, and none has a source that uses Python."""
+        return all(
+            isinstance(each, CppExtension) and not python_sources(self._outline(each))
+            for each in self.extensions or ()
+        )
+
     def _build(self, extension: CppExtension, spec: BuildSpec) -> dict[str, bytes]:
         """The package's files."""
         libraries = libraries_of(extension, spec)
@@ -128,18 +136,17 @@ class BuildExtension(build_ext):
             files[name] = path.read_bytes()
             if level == min(libraries):
                 ops = self._ops_in(path, extension.name)
-        texts = ("", stub_text(ops), loader_text(libraries))
+        texts = ("", stub_text(ops, bool(python_sources(spec))), loader_text(libraries))
         return files | {name: text.encode() for name, text in zip(_TEXTS, texts, strict=True)}
 
     def _ops_in(self, library: Path, name: str) -> dict[str, Any] | None:
         try:
-            module = open_library(library, name)
+            ops = ops_of(open_binary(library), name)
         except LibraryError as error:
             if not _ONLY_HERE.search(str(error)):
                 raise
             self.warn(f"the type stubs of {name} will not list its ops: {error}")
             return None
-        ops = {op: getattr(module, op) for op in module.__all__}
         for op in ops.values():
             if isinstance(op, BrokenOp):
                 self.warn(f"{name} has an op that cannot be called: {op.__doc__}")

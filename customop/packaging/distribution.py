@@ -14,8 +14,7 @@ from customop.packaging.extension import CppExtension, Flags, flags_for
 class Wheel(bdist_wheel):
     def get_tag(self) -> tuple[str, str, str]:
         python, abi, platform = super().get_tag()
-        extensions = self.distribution.ext_modules or ()
-        if all(getattr(extension, "serves_every_python", False) for extension in extensions):
+        if self.get_finalized_command("build_ext").serves_every_python():
             return "py3", "none", platform
         return python, abi, platform
 

@@ -26,9 +26,6 @@ class CppExtension(setuptools.Extension):
     be `{"cxx": [...], "nvcc": [...]}`. `cpu_levels` are the x86-64 levels to build for.
     """
 
-    #: An extension that uses Python's C API ties its wheel to one version.
-    serves_every_python = True
-
     def __init__(
         self,
         sources: StrPath | Iterable[StrPath],

@@ -27,12 +27,14 @@ def loader_text(libraries: Mapping[int, str]) -> str:
     )
 
 
-def stub_text(ops: Mapping[str, object] | None) -> str:
+def stub_text(ops: Mapping[str, object] | None, has_bindings: bool = False) -> str:
     """`ops` is None if the machine that builds the library cannot load it."""
+    others = f"def __getattr__(name: str) -> {'_typing.Any' if has_bindings else '_Op'}: ...\n"
     if ops is None:
-        return f"{_STUB_HEAD}\ndef __getattr__(name: str) -> _Op: ...\n"
+        return f"{_STUB_HEAD}\n{others}"
     names = [name for name in ops if name.isidentifier() and not keyword.iskeyword(name)]
     parts = [f"{_STUB_HEAD}__all__ = {names!r}\n"]
+    parts += [others] * has_bindings
     for name in names:
         op = ops[name]
         if not isinstance(op, Op):

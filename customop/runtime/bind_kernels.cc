@@ -89,6 +89,11 @@ PyTypeObject* AsType(const py::type& type) { return reinterpret_cast<PyTypeObjec
 void BindKernels(py::module_& module) {
   py::class_<Family, std::unique_ptr<Family, py::nodelete>>(module, "Family")
       .def("is_plain", &IsPlain)
+      .def("admits",
+           [](Family& family, py::handle array) {
+             return FamilyOf(Py_TYPE(array.ptr())) == &family && family.AdmitsCall() &&
+                    family.Admits(array.ptr());
+           })
       .def(
           "allocate_all_arrays_with",
           [](Family& family, py::handle empty) { family.AllocateAllArraysWith(Hold(empty.ptr())); })

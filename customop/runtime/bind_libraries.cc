@@ -5,6 +5,7 @@
 #include <set>
 
 #include "bindings.h"
+#include "extensions.h"
 #include "faults.h"
 #include "host.h"
 #include "kernel.h"
@@ -86,6 +87,10 @@ py::list OpenLibrary(const py::bytes& path) {
   }
   if (library.error) RefuseLibrary(Text(library.error));
   PauseOpenMpBeforeForks(handle);
+  using Introduce = void (*)(const CustomopPython*);
+  if (auto introduce = reinterpret_cast<Introduce>(dlsym(handle, "customop_python"))) {
+    introduce(&kPython);
+  }
 
   const auto bound = [&](const CustomopFunction& function) {
     return function.run ? py::cast(Function{function, &library}) : py::none();
@@ -158,6 +163,7 @@ void BindLibraries(py::module_& module) {
   module.attr("DTYPES") = dtypes;
   module.attr("ATTR_TYPES") = attr_types;
   module.attr("CPU_NEEDS_PREFIX") = py::bytes(CUSTOMOP_CPU_NEEDS_PREFIX);
+  module.attr("PYTHON_PREFIX") = py::bytes(CUSTOMOP_PYTHON_PREFIX);
 #define CUSTOMOP_EXPORT_(name) module.attr(#name) = static_cast<int>(CUSTOMOP_##name)
   CUSTOMOP_EXPORT_(ABI_VERSION);
   CUSTOMOP_EXPORT_(SHAPE);

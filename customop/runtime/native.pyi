@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 ABI_VERSION: int
 ATTR_TYPES: dict[str, int]
 CPU_NEEDS_PREFIX: bytes
+PYTHON_PREFIX: bytes
 DTYPES: dict[str, int]
 SHAPE: int
 DTYPE: int
@@ -31,6 +32,7 @@ class Family:
     def allocate_all_arrays_with(
         self, empty: Callable[[tuple[int, ...], str, int], Any], /
     ) -> None: ...
+    def admits(self, array: Any, /) -> bool: ...
     def admit(self, array_type: type, /) -> None: ...
 
 NUMPY: Family

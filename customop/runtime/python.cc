@@ -25,7 +25,7 @@ Owned ExceptionType(int32_t kind) {
 
 PyObject* RaiseInPython(const std::string& op) {
   const Failure failure = CurrentFailure();
-  const std::string text = op + "(): " + failure.message;
+  const std::string text = op.empty() ? failure.message : op + "(): " + failure.message;
   const Owned message(PyUnicode_DecodeUTF8(text.data(), text.size(), "backslashreplace"));
   if (!message) return nullptr;
   if (const Owned type = ExceptionType(failure.kind)) PyErr_SetObject(type.get(), message.get());

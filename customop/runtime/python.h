@@ -47,7 +47,7 @@ void BesideAnyError(Body&& body) {
   PyErr_Restore(type, value, traceback);
 }
 
-// Sets Python's error from the exception being handled, naming `op`. Returns null.
+// Sets Python's error from the exception being handled, naming `op` if given. Returns null.
 PyObject* RaiseInPython(const std::string& op);
 
 // Runs `body` while other threads run Python. It is no destructor that retakes the GIL, because at

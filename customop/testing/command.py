@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from customop.builder.toolchain import find_cxx
+from customop.ops.library import op_names
 from customop.ops.op import Op
 from customop.runtime import native
 from customop.testing import CHECKS, check_op
@@ -83,11 +84,11 @@ def _default_call(ops: ModuleType, name: str) -> str:
 
 
 def check(ops: ModuleType, arguments: argparse.Namespace) -> int:
-    failed = False
-    for text in arguments.call or [_default_call(ops, name) for name in ops.__all__]:
+    failed, names = False, op_names(ops)
+    for text in arguments.call or [_default_call(ops, name) for name in names]:
         name, args, kwargs = parse_call(text)
-        if name not in ops.__all__:
-            raise ValueError(f"the library has no op {name!r}; it has {', '.join(ops.__all__)}")
+        if name not in names:
+            raise ValueError(f"the library has no op {name!r}; it has {', '.join(names)}")
         try:
             check_op(
                 getattr(ops, name), *args, skip=arguments.skip, timeout=arguments.timeout, **kwargs

@@ -91,6 +91,13 @@ def test_the_layout_and_the_codes_are_pinned():
     assert_compiles(["customop/abi.h"], [*facts, "CUSTOMOP_CPU == 1"])
 
 
+def test_the_services_of_pybind11_modules_are_pinned():
+    names = ["kind", "slot", "share", "wrap", "lend", "claim", "settle", "raise"]
+    facts = [f"offsetof(CustomopPython, {name}) == {8 * n}" for n, name in enumerate(names, 1)]
+    facts += ["CUSTOMOP_BY_VALUE == 1", "CUSTOMOP_BY_REFERENCE == 2"]
+    assert_compiles(["customop/python_abi.h"], facts)
+
+
 def test_our_dlpack_structs_match_the_header_that_pytorch_ships():
     structs = {
         ("Array", "DLTensor"): "data device rank:ndim dtype sizes:shape strides byte_offset",

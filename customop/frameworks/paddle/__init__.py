@@ -12,6 +12,7 @@ from customop.ops.operator import Operator
 
 class Paddle(Adapter):
     name = "Paddle"
+    arrays = TENSORS
 
     def call(self, inputs: list[Any], operator: Operator, attrs: tuple[Any, ...]) -> list[Any]:
         call = eager.call if paddle.in_dynamic_mode() else static.call

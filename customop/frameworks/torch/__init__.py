@@ -37,6 +37,7 @@ def _call_beside_numpy(inputs: list[Any], operator: Operator, attrs: tuple[Any, 
 
 class Torch(Adapter):
     name = "PyTorch"
+    arrays = TENSORS
 
     def call(self, inputs: list[Any], operator: Operator, attrs: tuple[Any, ...]) -> list[Any]:
         for value in inputs:

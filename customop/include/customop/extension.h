@@ -11,3 +11,7 @@
 #ifdef CUSTOMOP_VARIANT_OP
 #include "customop/variant.h"
 #endif
+
+#ifdef CUSTOMOP_PYTHON
+#include "customop/pybind.h"
+#endif
