@@ -63,8 +63,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "guards":
-        return import_module("customop.guards")
+    if name in ("guards", "testing"):
+        return import_module(f"customop.{name}")
     if name not in _LAZY:
         raise AttributeError(f"module 'customop' has no attribute '{name}'")
     value = globals()[name] = getattr(import_module(_LAZY[name]), name)
