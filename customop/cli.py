@@ -20,7 +20,7 @@ from customop.builder.python import find_python
 from customop.builder.spec import BuildSpec, make_spec, source_files
 from customop.builder.toolchain import find_cxx, find_nvcc, find_toolchain
 from customop.builder.workspace import find_ninja
-from customop.errors import BuildError, LibraryError
+from customop.errors import BuildError, DeclarationError, LibraryError
 from customop.loader import load_inline, load_library, load_spec
 from customop.ops.op import BrokenOp, Op
 from customop.runtime.native import cpu_level
@@ -129,6 +129,11 @@ def _inspect(arguments: argparse.Namespace) -> int:
             print(f"{name}{inspect.signature(op)}")
         else:
             print(f"broken: {op.__doc__}" if isinstance(op, BrokenOp) else f"pybind11: {name}")
+        try:
+            while isinstance(op, Op):
+                op = op.grad
+        except DeclarationError as error:
+            print(f"broken: {error}")
     return 0
 
 

@@ -22,6 +22,7 @@ PD_BUILD_OP(fill).Inputs({"X"}).Outputs({"Out"}).Attrs({"value: double"})
     .SetKernelFn(PD_KERNEL(Fill));
 PD_BUILD_OP(wrong).Inputs({"X"}).Outputs({"Out"}).Attrs({"value: quaternion"})
     .SetKernelFn(PD_KERNEL(Fill));
+PD_BUILD_GRAD_OP(fill).Inputs({"dOut"}).Outputs({"dX"});
 """
 
 
@@ -45,9 +46,10 @@ def test_build_fills_a_cache_that_serves_a_machine_with_no_compiler(run, monkeyp
     options = "-I", "include", "--extra-cxx-cflags=-O0 -DMORE=2", "--cpu-level", "1"
     library = run("build", "fill", "fill.cc", *options, "--compile-commands").strip()
 
-    fill, wrong = sorted(run("inspect", library).splitlines(), reverse=True)
+    fill, wrong, grad = sorted(run("inspect", library).splitlines(), reverse=True)
     assert re.match(r"fill\(x\b.*, value: .*\)", fill)
     assert re.match(r"broken: wrong\b.*quaternion", wrong)
+    assert grad.startswith("broken: fill_grad(): input 'dOut' is no input")
     (entry,) = json.loads(Path("compile_commands.json").read_text())
     assert entry["file"] == str(Path("fill.cc").absolute())
 
