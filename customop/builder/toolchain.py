@@ -101,7 +101,7 @@ def find_nvcc() -> str:
     looked = ", ".join("PATH" if place == "nvcc" else place for place in dict.fromkeys(places))
     raise BuildError(
         f"a .cu source needs nvcc, which is not in {looked} or NVIDIA's pip packages. "
-        "Run `pip install 'customop[cuda]'`, or set CUDA_HOME to a CUDA toolkit."
+        "Run `pip install '.[cuda]'` in customop's clone, or set CUDA_HOME to a CUDA toolkit."
     )
 
 
