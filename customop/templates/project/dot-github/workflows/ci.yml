@@ -14,6 +14,12 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
+      # Builds are checked by content, so an old cache is never wrong.
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/customop
+          key: ops-${{ hashFiles('csrc/**') }}
+          restore-keys: ops-
       - run: pip install "$CUSTOMOP" auditwheel build patchelf pytest
       - run: python -m pytest
       - run: python -m build --no-isolation
