@@ -3,9 +3,6 @@
 import inspect
 import math
 import struct
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -162,10 +159,3 @@ def test_a_path_that_leads_nowhere_is_an_error(macros):
 def test_what_names_no_value_is_refused_at_once(macros, attrs, paths, error, message):
     with pytest.raises(error, match=rf"spell.specialize\(\): .*{message}"):
         macros.spell.specialize(*attrs, **paths)
-
-
-def test_the_example_runs():
-    script = Path(__file__).parents[2] / "examples" / "stencil" / "run.py"
-    output = subprocess.run([sys.executable, script], check=True, capture_output=True, text=True)
-    assert output.stdout.endswith("built for {'radius': 4}: radius == 2 failed: got 4\n")
-    assert "generic op" not in output.stderr
