@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "array_math.h"
+#include "blob.h"
 #include "failure.h"
 #include "gpu.h"
 #include "thread_pool.h"
@@ -93,10 +95,12 @@ constexpr CustomopHost MakeHost() {
     return Guarded([&] { Whole(tensor).Allocate(dtype, device); });
   };
   host.copy = [](CustomopTensor* target, const CustomopTensor* source, int blocking) {
-    return Guarded([&] { Whole(target).CopyFrom(Whole(source), blocking); });
+    return Guarded([&] {
+      WriteThrough(Whole(target), [&] { Whole(target).CopyFrom(Whole(source), blocking); });
+    });
   };
   host.fill = [](CustomopTensor* target, const CustomopValue* value) {
-    return Guarded([&] { Whole(target).Fill(*value); });
+    return Guarded([&] { WriteThrough(Whole(target), [&] { Whole(target).Fill(*value); }); });
   };
 
   host.current_gpu = [] {
@@ -109,6 +113,8 @@ constexpr CustomopHost MakeHost() {
   };
 
   host.return_tensor = [](CustomopCall* call, CustomopTensor* tensor) {
+    // A result is no longer a view, so it need not keep its base alive.
+    if (tensor && Whole(tensor).Unique()) Whole(tensor).origin.reset();
     return Guarded([&] { Call::From(call).TakeTensor(TensorRef(static_cast<Tensor*>(tensor))); });
   };
   host.return_shape = [](CustomopCall* call, const int64_t* sizes, int64_t rank) {
@@ -120,6 +126,14 @@ constexpr CustomopHost MakeHost() {
 
   host.parallel_for = [](int64_t begin, int64_t end, int64_t grain, RangeBody body, void* context) {
     return Guarded([&] { ParallelForOrThrow(begin, end, grain, body, context); });
+  };
+  host.compute = [](const char* function, const CustomopValue* args, int64_t num_args,
+                    CustomopTensor** results, int64_t num_results) {
+    return Guarded([&] { Compute(function, args, num_args, results, num_results); });
+  };
+  host.wrap = [](void* data, const int64_t* sizes, int64_t rank, int32_t dtype,
+                 CustomopDevice device, void (*release)(void*), void* context) {
+    return Made([&] { return WrapBlob({data, sizes, rank, dtype, device}, release, context); });
   };
   return host;
 }

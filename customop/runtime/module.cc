@@ -1,5 +1,6 @@
 #define CUSTOMOP_IMPORTS_NUMPY
 #include "bindings.h"
+#include "interpreter.h"
 #include "numpy_family.h"
 #include "tensor_object.h"
 
@@ -21,6 +22,7 @@ PYBIND11_MODULE(native, module) {
   });
   if (PyArray_ImportNumPyAPI() < 0) throw py::error_already_set();
   NumpyFamily::Initialize();
+  PythonScope::Initialize();
   BindLibraries(module);
   BindKernels(module);
   BindExchange(module);

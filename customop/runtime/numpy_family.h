@@ -23,8 +23,9 @@ class NumpyFamily final : public Family {
   // An array on memory that `owner` keeps alive. `strides` are in bytes, or null if dense.
   Owned MakeArray(const View& view, const int64_t* strides, bool writable, Owned owner);
 
- private:
   PyArray_Descr* Descr(int32_t dtype);
+
+ private:
   // Imports ml_dtypes for the dtypes that NumPy lacks.
   PyArray_Descr* FindDescr(int32_t dtype);
   int32_t DtypeOf(const PyArray_Descr* descr);

@@ -70,6 +70,8 @@ class Storage : public Counted {
   CustomopDevice device;
   // Whether this is a Loan, whose memory is someone else's.
   const bool lent;
+  // Whether a library supplied the memory, and so may still reach it.
+  bool foreign = false;
 
  protected:
   Storage(void* data, size_t bytes, CustomopDevice device, bool lent = false, int references = 1)

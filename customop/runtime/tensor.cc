@@ -183,6 +183,7 @@ void Tensor::Attach(StorageRef storage, void* first) {
 void Tensor::Detach() {
   if (storage_ && storage_->lent) static_cast<Loan&>(*storage_).Unlink(this);
   storage_.reset();
+  origin.reset();
   data = nullptr;
 }
 

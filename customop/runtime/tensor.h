@@ -8,6 +8,7 @@
 namespace customop::runtime {
 
 class Loan;
+struct Origin;
 class Tensor;
 using TensorRef = Ref<Tensor>;
 
@@ -31,7 +32,9 @@ class Tensor final : public CustomopTensor, public Counted {
   size_t bytes() const { return numel * ItemSize(dtype); }
   Storage* storage() const { return storage_.get(); }
   // Whether nothing else can reach this memory, so that a caller may have it.
-  bool Exclusive() const { return Unique() && storage_->Unique() && !storage_->lent; }
+  bool Exclusive() const {
+    return Unique() && storage_->Unique() && !storage_->lent && !storage_->foreign;
+  }
   // For an exclusive tensor that is about to be released.
   StorageRef TakeStorage() { return std::move(storage_); }
   bool SameTypeAndShape(const CustomopTensor& other) const;
@@ -43,6 +46,9 @@ class Tensor final : public CustomopTensor, public Counted {
   void CopyFrom(const Tensor& source, bool blocking);
   void Fill(const CustomopValue& value);
   TensorRef Clone() const;
+
+  // Set on the dense copy that stands for a strided view.
+  std::shared_ptr<const Origin> origin;
 
  private:
   friend class Loan;

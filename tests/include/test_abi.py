@@ -52,7 +52,7 @@ OFFSETS = {
     },
 }
 SERVICES = """set_error last_error format create view retain release reshape allocate copy fill
-    current_gpu stream return_tensor return_shape return_dtype parallel_for"""
+    current_gpu stream return_tensor return_shape return_dtype parallel_for compute wrap"""
 # Each run of constants counts up from its number.
 CODES = {
     0: """UNDEFINED BOOL UINT8 INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 FLOAT32 FLOAT64 COMPLEX64

@@ -55,7 +55,7 @@ void CheckApi(const Tensor& x) {
   const Tensor made = paddle::experimental::zeros({rows, 3, int64_t{4}});
   PD_CHECK(made.numel() == 24 && made.dtype() == DataType::FLOAT32 && made.data<float>()[23] == 0);
   PD_CHECK(reinterpret_cast<uintptr_t>(made.data()) % 64 == 0);
-  PD_CHECK(paddle::empty({}).numel() == 1 && paddle::empty({0}).initialized());
+  PD_CHECK(paddle::empty({}).numel() == 1 && paddle::empty({0}).has_allocation());
   PD_CHECK(paddle::ones(std::vector<int>{2}, DataType::BOOL).data<bool>()[1]);
   PD_CHECK(paddle::full({1}, INT64_MAX - 1, DataType::INT64).data<int64_t>()[0] == INT64_MAX - 1);
   PD_CHECK(paddle::full_like(x, 0.1, DataType::FLOAT64).data<double>()[5] == 0.1);

@@ -165,6 +165,15 @@ typedef struct CustomopHost {
    * long. If one returns non-zero, no more are started, and its error becomes this thread's. */
   int (*parallel_for)(int64_t begin, int64_t end, int64_t grain,
                       int (*body)(void* context, int64_t first, int64_t last), void* context);
+
+  /* Runs one of the array functions in customop/math.h, and stores its `num_results` results. A
+   * CUSTOMOP_DEVICE argument says where. A name that ends in '_' writes to its first argument. */
+  int (*compute)(const char* function, const CustomopValue* args, int64_t num_args,
+                 CustomopTensor** results, int64_t num_results);
+  /* A tensor on the library's memory. `release(context)` runs when the last tensor on it goes, or
+   * at once if this fails. */
+  CustomopTensor* (*wrap)(void* data, const int64_t* sizes, int64_t rank, int32_t dtype,
+                          CustomopDevice device, void (*release)(void*), void* context);
 } CustomopHost;
 
 /* `args` follows the function's parameters and lasts for the call. A tensor argument points to a

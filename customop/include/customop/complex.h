@@ -88,4 +88,19 @@ CUSTOMOP_HOST_DEVICE T abs(complex<T> value) {
 #endif
 }
 
+template <class T>
+CUSTOMOP_HOST_DEVICE bool(isnan)(complex<T> value) {
+  return value != value;
+}
+template <class T>
+CUSTOMOP_HOST_DEVICE bool(isinf)(complex<T> value) {
+  constexpr T kInfinity = std::numeric_limits<T>::infinity();
+  return value.real == kInfinity || value.real == -kInfinity || value.imag == kInfinity ||
+         value.imag == -kInfinity;
+}
+template <class T>
+CUSTOMOP_HOST_DEVICE bool(isfinite)(complex<T> value) {
+  return !(isnan)(value) && !(isinf)(value);
+}
+
 }  // namespace customop

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "customop/error.h"
+#include "customop/place.h"
 
 namespace customop {
+
+class Tensor;
 
 class DDim {
  public:
@@ -25,6 +28,12 @@ class DDim {
   template <class T>
   DDim(const T* sizes, size_t rank) {
     Assign(sizes, rank);
+  }
+  // Sizes that a kernel has computed. Reading a GPU tensor waits for its stream.
+  template <class T, std::enable_if_t<std::is_same_v<T, Tensor>, int> = 0>
+  DDim(const T& sizes) {
+    const T known = sizes.cast(DataType::INT64).copy_to(CPUPlace(), true);
+    Assign(known.template data<int64_t>(), known.numel());
   }
   DDim& operator=(const DDim&) = default;
 
@@ -81,6 +90,17 @@ inline int64_t product(const DDim& dims) {
   int64_t total = 1;
   for (int64_t size : dims) total *= size;
   return total;
+}
+
+inline DDim slice_ddim(const DDim& dims, int begin, int end) {
+  if (begin < 0 || begin > end || end > dims.size()) {
+    internals::Raise(CUSTOMOP_ERROR_VALUE, "axes %d to %d are outside %s", {begin, end, dims});
+  }
+  return DDim(dims.Get() + begin, end - begin);
+}
+
+inline DDim flatten_to_2d(const DDim& dims, int leading) {
+  return {product(slice_ddim(dims, 0, leading)), product(slice_ddim(dims, leading, dims.size()))};
 }
 
 }  // namespace customop

@@ -5,22 +5,6 @@
 
 namespace customop {
 
-// One number of any element type, kept exactly.
-class Scalar {
- public:
-  template <class T, std::enable_if_t<internals::kDtypeOf<T> != DataType::UNDEFINED, int> = 0>
-  Scalar(T value) : dtype_(internals::kDtypeOf<T>) {
-    __builtin_memcpy(bytes_, &value, sizeof value);
-  }
-
-  DataType dtype() const { return dtype_; }
-  CustomopValue abi_value() const { return {static_cast<uint32_t>(dtype_), 1, bytes_}; }
-
- private:
-  DataType dtype_;
-  alignas(double) unsigned char bytes_[sizeof(complex128)];
-};
-
 inline Tensor empty(const IntArray& shape, DataType dtype = DataType::FLOAT32,
                     const Place& place = CPUPlace()) {
   return Tensor::Create(shape, dtype, place);

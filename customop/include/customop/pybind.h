@@ -69,7 +69,7 @@ class Leases {
     for (size_t i = 0; access_ && i < count_; ++i) {
       Entry& entry = At(i);
       const bool assigned = count == count_ && access_ == CUSTOMOP_BY_REFERENCE &&
-                            tensors[i].initialized() &&
+                            tensors[i].has_allocation() &&
                             (!entry.given.defined() || tensors[i].Handle() != entry.given.Handle());
       if (python->settle(entry.lease.ptr(), assigned ? tensors[i].Handle() : nullptr) != 0) {
         throw py::error_already_set();
@@ -108,7 +108,7 @@ inline py::object Wrap(Tensor tensor) {
 }
 
 inline py::object ToObject(const Tensor& tensor) {
-  return tensor.initialized() ? Wrap(tensor) : py::none();
+  return tensor.has_allocation() ? Wrap(tensor) : py::none();
 }
 inline py::object ToObject(const std::vector<Tensor>& tensors) {
   py::list list(tensors.size());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "customop/dims.h"
+#include "customop/math_methods.h"
 #include "customop/place.h"
 #include "customop/pstring.h"
 
@@ -9,10 +10,23 @@ struct CUstream_st;
 
 namespace customop {
 
-enum class DataLayout { UNDEFINED, ANY = UNDEFINED, NHWC, NCHW, kNHWC = NHWC, kNCHW = NCHW };
+enum class DataLayout {
+  UNDEFINED,
+  NHWC,
+  NCHW,
+  NCDHW,
+  NDHWC,
+  ANY = UNDEFINED,
+  ALL_LAYOUT = ANY,
+  kAnyLayout = ANY,
+  kNHWC = NHWC,
+  kNCHW = NCHW,
+  kNCDHW = NCDHW,
+  kNDHWC = NDHWC
+};
 
 // Copies of a Tensor are the same tensor: they see each other's writes, and its reshape().
-class Tensor {
+class Tensor : public arithmetic::MathMethods<Tensor> {
  public:
   Tensor() = default;
   // These two have no memory until mutable_data().
@@ -33,9 +47,10 @@ class Tensor {
   }
 
   bool defined() const { return handle_ != nullptr; }
-  bool initialized() const { return handle_ && handle_->data; }
+  bool has_allocation() const { return handle_ && handle_->data; }
+  // False for a tensor with no elements, which is how sources recognise a placeholder.
+  bool initialized() const { return has_allocation() && handle_->numel; }
   bool is_initialized() const { return initialized(); }
-  bool has_allocation() const { return initialized(); }
   void reset() { *this = Tensor(); }
 
   int64_t numel() const { return Fields().numel; }
@@ -54,7 +69,8 @@ class Tensor {
   bool is_dense_tensor() const { return defined() && !is_string_tensor(); }
   bool is_string_tensor() const { return dtype() == DataType::PSTRING; }
   bool is_contiguous() const { return true; }
-  Tensor contiguous() const { return *this; }
+  // In-place math on the result of transpose() or slice() reaches its base; on this, it does not.
+  Tensor contiguous() const { return has_allocation() ? View(0, dims()) : *this; }
 
   Place place() const { return Place(Fields().device); }
   bool is_cpu() const { return Fields().device.type == CUSTOMOP_CPU; }
@@ -121,12 +137,13 @@ class Tensor {
     return copy_to(place, true);
   }
   Tensor cast(DataType dtype) const { return Converted(dtype, place(), false); }
+  Tensor assign() const { return cast(dtype()); }
 
-  // Writes into this tensor's memory. One that has none first takes the source's shape and dtype.
+  // Takes the source's shape, and writes into this tensor's memory if that is large enough.
   void copy_(const Tensor& source, const Place& place, bool blocking) {
     if (!defined()) *this = Tensor(place);
-    if (!initialized()) {
-      reshape(source.dims());
+    reshape(source.dims());
+    if (!has_allocation()) {
       internals::Require(
           customop_host->allocate(handle_, source.Fields().dtype, place.abi_device()));
     }
@@ -158,6 +175,13 @@ class Tensor {
     handle_ = nullptr;
     return handle;
   }
+  // The host arrives after the library's initialisers, and an exception there would end the
+  // process.
+  static Tensor TooEarly() {
+    customop_registry.error =
+        "it makes a tensor at namespace scope; make that a static inside a function";
+    return Tensor();
+  }
 
  private:
   const CustomopTensor& Fields() const {
@@ -166,7 +190,7 @@ class Tensor {
   }
 
   void* Data(DataType wanted) const {
-    if (!initialized() || handle_->dtype != static_cast<int32_t>(wanted)) RaiseUnusable(wanted);
+    if (!has_allocation() || handle_->dtype != static_cast<int32_t>(wanted)) RaiseUnusable(wanted);
     return handle_->data;
   }
 
@@ -177,18 +201,11 @@ class Tensor {
   }
 
   [[noreturn]] CUSTOMOP_COLD void RaiseUnusable(DataType wanted) const {
-    const char* pattern = !defined()       ? "a tensor was used while undefined%.0s%.0s"
-                          : !initialized() ? "a tensor was read before mutable_data()%.0s%.0s"
-                                           : "the kernel asked for %s data, but the tensor is %s";
+    const char* pattern = !defined() ? "a tensor was used while undefined%.0s%.0s"
+                          : !has_allocation()
+                              ? "a tensor was read before mutable_data()%.0s%.0s"
+                              : "the kernel asked for %s data, but the tensor is %s";
     internals::Raise(CUSTOMOP_ERROR_VALUE, pattern, {wanted, dtype()});
-  }
-
-  // The host arrives after the library's initialisers, and an exception there would end the
-  // process.
-  static Tensor TooEarly() {
-    customop_registry.error =
-        "it makes a tensor at namespace scope; make that a static inside a function";
-    return Tensor();
   }
 
   CustomopTensor* handle_ = nullptr;
