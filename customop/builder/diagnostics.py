@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 
+from customop.builder.refusals import refusal
+
 SHOWN_LINES = 40
 SHOWN_WIDTH = 400
 # GCC and Clang write file:line:column, and nvcc writes file(line).
@@ -22,6 +24,10 @@ ADVICE = {
     ),
     r"Killed signal|command: Killed": "The compiler ran out of memory. Try a lower MAX_JOBS.",
     r"execute 'cc1plus'": "This GCC has no C++ compiler. Install g++.",
+    r"error.*\Wpaddle::experimental\W": (
+        "customop has a part of Paddle's array functions; customop/math.h lists them."
+    ),
+    r"DefinedInCustomopMathH": 'Array math needs #include "customop/math.h".',
     r"cannot find -l": "Name the library's folder in extra_library_paths.",
     r"cuda\w*\.h'?:? (No such file|file not found)": (
         "CUDA's headers are on the include path only in a library that has a .cu source."
@@ -46,6 +52,9 @@ def describe_failure(what: str, output: str, is_users: Callable[[str], bool]) ->
         where = (_file_and_line(places[index]) for index in nearby)
         own = next((f"{file}:{line}" for file, line in where if file and is_users(file)), None)
         shown = [f"{own}:{places[first]['rest']}", *lines] if own else lines[first:]
+    if reason := refusal("\n".join(lines[errors[0] :][:2] if errors else lines)):
+        file, line = _file_and_line(_PLACE.match(shown[0]) or places[0])
+        return f"{file}:{line}: error: {reason}" if errors else f"{what} failed: {reason}"
     if len(shown) > SHOWN_LINES:
         shown[SHOWN_LINES:] = [f"... and {len(shown) - SHOWN_LINES} more lines"]
     advice = [text for pattern, text in ADVICE.items() if re.search(pattern, output)]

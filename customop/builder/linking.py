@@ -11,6 +11,7 @@ from customop.builder.attempt import Attempt
 from customop.builder.commands import Commands
 from customop.builder.dependencies import SearchPath, Survey, files_named_in
 from customop.builder.facts import Facts, presence
+from customop.builder.refusals import PRIVATE_GRADIENT
 from customop.builder.spec import is_within, with_folders
 from customop.builder.toolchain import which
 from customop.builder.watch import FileChanged
@@ -120,7 +121,7 @@ def _stubs(attempt: Attempt, symbols: list[str], linked: Outcome) -> str:
     for index, (symbol, name) in enumerate(zip(symbols, names, strict=True)):
         is_function = symbol in called or re.search(r"\)( const| volatile| &&?)*$", name)
         # Reserved names belong to a runtime that is missing, and are called as the library loads.
-        if symbol.startswith("__") or not is_function:
+        if symbol.startswith("__") or not is_function or re.match(PRIVATE_GRADIENT, name):
             problems.append(f"{name} is used, but no source or library defines it")
         message = STUB_MESSAGE.format(name, attempt.lookup.spec.name)
         text += STUB.format(index, _literal(symbol), _literal(message))
