@@ -6,13 +6,17 @@ INSTALL_INPUTS := pyproject.toml setup.py \
 CXX_FILES = $(shell find customop tests examples benchmarks \
 	-name '*.h' -o -name '*.c' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo test test-gpu test-matrix lint format bench ptx
+.PHONY: demo test test-compat test-gpu test-matrix lint format bench ptx
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_op/run.py
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
+
+# Compares with Paddle's own builds, and downloads the paddle3d wheel for its op sources.
+test-compat: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -q -m '' tests/compat
 
 test-gpu:
 	$(PYTHON) tests/cuda/run_on_gpu.py
