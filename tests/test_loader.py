@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -152,3 +153,13 @@ def test_inline_source_must_be_text(text):
 
 def test_the_build_directory_is_the_caches(shared_cache):
     assert customop.get_build_directory() == str(shared_cache)
+
+
+def test_a_clone_with_no_runtime_says_that_it_hides_the_installed_package(tmp_path):
+    package = Path(customop.__file__).parent
+    shutil.copytree(package, tmp_path / "customop", ignore=shutil.ignore_patterns("*.so"))
+    # Without `site`, an editable install cannot supply the runtime from elsewhere.
+    command = [sys.executable, "-S", "-c", "import customop"]
+    environment = os.environ | {"PYTHONPATH": str(Path(np.__file__).parents[1])}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert "start Python in another folder" in done.stderr
