@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 from customop.builder import entry_for, switched_on
 from customop.builder.cache import Cache, Record
 from customop.builder.spec import (
+    LANGUAGES,
     BuildSpec,
     Paths,
     Source,
@@ -108,6 +109,12 @@ def load_inline(
 def load_library(path: StrPath) -> ModuleType:
     """The ops of a library that is already built, such as another module's `__file__`."""
     library = Path(absolute(path))
+    if library.suffix in LANGUAGES:
+        raise LibraryError(
+            f"cannot load {library}: it is a source, not a built library. Give a name for the "
+            "library and then its sources to `load`, `customop build` or `customop check`",
+            path=str(library),
+        )
     return open_library(library, re.sub(r"(-[0-9a-f]{32})?(\..*)?$", "", library.name))
 
 

@@ -71,7 +71,8 @@ def write_project(folder: str, cuda: bool, url: str | None) -> str:
     for path, text in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(text, "utf-8")
-    said = f"Wrote {root}. To test its op:\n\n    cd {shlex.quote(folder)} && python -m pytest"
+    command = f"cd {shlex.quote(folder)} && python -m pytest"
+    said = f"Wrote {root.resolve()}. To test its op:\n\n    {command}"
     if url and "file:" not in url:
         return said
     problem = f"takes customop from {url}" if url else "does not know where to get customop"

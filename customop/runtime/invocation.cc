@@ -144,7 +144,8 @@ CUSTOMOP_OFF_PATH void Invocation::SettleResults() {
     Fail(CUSTOMOP_ERROR_KERNEL, [&] {
       return "the kernel returned " + std::to_string(results_.size()) +
              " tensors, but the op declares " + std::to_string(kernel_.outputs.size()) +
-             " outputs: {" + names + "}";
+             " outputs: {" + names + "}" +
+             (results_.size() ? "" : "; one that is written in place needs SetInplaceMap");
     });
   }
   CheckResults();

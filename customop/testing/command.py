@@ -3,6 +3,7 @@
 import argparse
 import ast
 import os
+import shutil
 import subprocess
 from pathlib import Path
 from types import ModuleType
@@ -116,14 +117,17 @@ def _runtime(*names: str) -> str | None:
 def debug(arguments: argparse.Namespace) -> int:
     """Becomes the command, in an environment where `load` makes debug builds."""
     sanitizer = _runtime(f"libclang_rt.asan-{os.uname().machine}.so", "libasan.so")
-    if not arguments.command or not sanitizer:
+    command = arguments.command[arguments.command[:1] == ["--"] :]
+    if not command or not sanitizer:
         raise ValueError(
             "give a command to run" if sanitizer else "the C++ compiler has no AddressSanitizer"
         )
+    if not shutil.which(command[0]):
+        raise ValueError(f"there is no program {command[0]!r}")
     # The sanitizer must come first, and must find the C++ runtime when it starts.
     preloads = [sanitizer, _runtime("libstdc++.so"), os.environ.get("LD_PRELOAD")]
     changes = {"CUSTOMOP_DEBUG": "1", "LD_PRELOAD": " ".join(filter(None, preloads))}
     changes["ASAN_OPTIONS"] = "detect_leaks=0:allocator_may_return_null=1:" + os.environ.get(
         "ASAN_OPTIONS", ""
     )
-    os.execvpe(arguments.command[0], arguments.command, os.environ | changes)
+    os.execvpe(command[0], command, os.environ | changes)

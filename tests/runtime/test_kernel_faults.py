@@ -35,7 +35,10 @@ FAULTS = {
     "huge": (MemoryError, r"cannot allocate \d+ bytes"),
     "rank": (ValueError, "a shape has 65 axes; the limit is 64"),
     "missing": (KernelError, ".*GpuOnly"),
-    "too few": (KernelError, "the kernel returned 0 tensors, but the op declares 1 outputs: {Out}"),
+    "too few": (
+        KernelError,
+        "the kernel returned 0 tensors, but the op declares 1 outputs: {Out}; .* SetInplaceMap",
+    ),
     "too many": (KernelError, "the kernel returned 2 tensors"),
     "undefined": (KernelError, "the kernel never allocated output 'Out'"),
     "unallocated": (KernelError, "the kernel never allocated output 'Out'"),
