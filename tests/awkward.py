@@ -290,6 +290,13 @@ class SecondDerivatives:
         with pytest.raises(Exception, match=r"PD_BUILD_DOUBLE_GRAD_OP\(affine\)"):
             mode.numpy(mode.second_derivative(loss, [mode.array(X)], [0], [mode.array(Y)])[0])
 
+    def test_a_term_that_the_double_grad_op_omits_is_an_error(self, ops, mode):
+        def loss(x):
+            return (ops.hasty_cube(x) * x).sum()
+
+        with pytest.raises(Exception, match=r"hasty_cube\(\).*needs Grad\(Grad\(Out\)\)"):
+            mode.numpy(mode.second_derivative(loss, [mode.array(X)], [0], [mode.array(Y)])[0])
+
 
 class Tracing:
     def test_a_missing_rule_names_the_op_and_the_fix(self, ops, mode):

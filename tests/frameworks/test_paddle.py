@@ -41,19 +41,6 @@ PD_BUILD_GRAD_OP(mixed)
     .Inputs({"X", "W", Grad("Out")})
     .Outputs({Grad("X"), Grad("W")})
     .SetKernelFn(PD_KERNEL(Backward));
-
-// Its double grad op leaves out the gradient of the cotangent.
-std::vector<Tensor> First(const Tensor& x) { return {x}; }
-std::vector<Tensor> Second(const Tensor&, const Tensor& y) { return {y}; }
-PD_BUILD_OP(partial).Inputs({"X"}).Outputs({"Out"}).SetKernelFn(PD_KERNEL(First));
-PD_BUILD_GRAD_OP(partial)
-    .Inputs({"X", Grad("Out")})
-    .Outputs({Grad("X")})
-    .SetKernelFn(PD_KERNEL(Second));
-PD_BUILD_DOUBLE_GRAD_OP(partial)
-    .Inputs({"X"})
-    .Outputs({New(Grad("X"))})
-    .SetKernelFn(PD_KERNEL(First));
 """
 
 
@@ -231,12 +218,6 @@ class TestGraph:
         np.testing.assert_allclose(second.numpy(), 12 * X**2)
         with pytest.raises(OSError, match="a third derivative"):
             second.sum().backward()
-
-    def test_a_double_grad_op_that_omits_a_needed_term_is_an_error(self, more):
-        x = tensor(X, gradient=True)
-        (gradient,) = paddle.grad((more.partial(x) * x).sum(), x, create_graph=True)
-        with pytest.raises(OSError, match=r"partial\(\).*needs Grad\(Grad\(Out\)\)"):
-            gradient.sum().backward()
 
     def test_a_failed_pass_leaves_no_cotangent_and_no_mode_behind(self, ops):
         x = tensor(X, gradient=True)

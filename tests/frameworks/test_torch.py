@@ -20,6 +20,7 @@ from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_conte
 from torch_modes import values
 
 import customop
+from customop.frameworks.torch import library_call
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(prototype|deprecated|beta)")
 
@@ -145,6 +146,14 @@ def test_jacobians_and_hessians_vectorise(ops):
     assert_close(jacobian(lambda x: ops.twice(x)[0], x, vectorize=True), 2 * torch.eye(3).double())
     assert_close(hessian(lambda x: ops.cube(x).sum(), x, vectorize=True), torch.diag(6 * x))
     twice = torch.func.jacrev(torch.func.jacrev(lambda x: ops.cube(x).sum()))
+    assert_close(twice(x), torch.diag(6 * x))
+
+
+def test_a_double_grad_op_may_omit_a_term_that_is_not_needed(ops):
+    x = values(3, grad=True)
+    (slope,) = torch.autograd.grad(ops.hasty_cube(x).sum(), x, create_graph=True)
+    assert_close(gradient(slope, x), [6 * x])
+    twice = torch.func.jacrev(torch.func.grad(lambda x: ops.hasty_cube(x).sum()))
     assert_close(twice(x), torch.diag(6 * x))
 
 
@@ -292,6 +301,14 @@ def test_numpy_arrays_may_accompany_tensors(ops):
     assert (type(tripled), total is w, w[0]) == (torch.Tensor, True, 1)
     with pytest.raises(TypeError, match=r"'total' is written in place, but a NumPy array"):
         ops.tally_(x, w)
+
+
+def test_numpy_arrays_stay_on_the_cpu_beside_another_devices_tensors(ops):
+    x = torch.empty(3, dtype=torch.float64, device="meta", requires_grad=True)
+    _, (tensors, *_) = library_call(ops.affine, x, np.ones(3))
+    assert [tensor.device.type for tensor in tensors] == ["meta", "cpu"]
+    y = ops.affine(np.ones(3), x)
+    assert (y.device, gradient(y, x)[0].device) == (x.device, x.device)
 
 
 def test_small_tensors_serve_as_attrs(ops):

@@ -141,6 +141,16 @@ def test_transforms_compile(ops):
     assert_close(compiled(function)(x), 3 * x**2)
 
 
+def test_a_compiled_second_derivative_has_every_term_or_is_an_error(ops):
+    def curvature(op, x):
+        slope = torch.func.grad(lambda x: (op(x) * x).sum())
+        return torch.func.grad(lambda x: slope(x).sum())(x)
+
+    assert_close(compiled(curvature)(ops.cube, values(3)), 12 * values(3) ** 2)
+    with pytest.raises(Exception, match=r"hasty_cube\(\).*needs Grad\(Grad\(Out\)\)"):
+        compiled(curvature)(ops.hasty_cube, values(3))
+
+
 def test_checkpointing_compiles(ops):
     def function(x):
         return torch.utils.checkpoint.checkpoint(ops.cube, x, use_reentrant=False).sum()

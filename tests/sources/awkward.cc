@@ -58,6 +58,20 @@ PD_BUILD_DOUBLE_GRAD_OP(cube)
     .Outputs({New(Grad("X")), Grad(Grad("Out"))})
     .SetKernelFn(PD_KERNEL(CubeDoubleGrad));
 
+// The same, but its double grad op leaves out the gradient of the cotangent.
+Tensors HalfOfCubeDoubleGrad(const Tensor& x, const Tensor& ddx, const Tensor& dy) {
+  return {CubeDoubleGrad(x, ddx, dy)[0]};
+}
+PD_BUILD_OP(hasty_cube).Inputs({"X"}).Outputs({"Out"}).SetKernelFn(PD_KERNEL(Cube));
+PD_BUILD_GRAD_OP(hasty_cube)
+    .Inputs({Grad("Out"), "X"})
+    .Outputs({Grad("X")})
+    .SetKernelFn(PD_KERNEL(CubeGrad));
+PD_BUILD_DOUBLE_GRAD_OP(hasty_cube)
+    .Inputs({"X", Grad(Grad("X")), Grad("Out")})
+    .Outputs({New(Grad("X"))})
+    .SetKernelFn(PD_KERNEL(HalfOfCubeDoubleGrad));
+
 // x^2 and x^4. The gradients use the first output rather than recompute it.
 Tensors Powers(const Tensor& x) {
   Tensor square = Times(1, x, x);

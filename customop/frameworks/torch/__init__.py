@@ -8,7 +8,7 @@ import torch
 
 from customop.frameworks.adapter import Adapter
 from customop.frameworks.torch import library, modes, routing
-from customop.frameworks.torch.tensors import TENSORS, device_of, from_numpy, require_supported
+from customop.frameworks.torch.tensors import TENSORS, from_numpy, require_supported
 from customop.ops.attrs import AttrType, convert
 from customop.ops.nesting import flatten, nest
 from customop.ops.operator import Operator
@@ -21,17 +21,15 @@ _SYMBOLS = {torch.SymBool: bool, torch.SymFloat: float, torch.SymInt: int}
 def _call_beside_numpy(inputs: list[Any], operator: Operator, attrs: tuple[Any, ...]) -> list[Any]:
     arrays, nesting = flatten(inputs)
     tensors = [array for array in arrays if TENSORS.owns(array)]
-    device = device_of(tensors)
-    direct = not (modes.transforming() or modes.observed(tensors) or modes.recording(tensors))
-    if direct and device.type == "cpu":
+    if not (modes.transforming() or modes.observed(tensors) or modes.recording(tensors)):
         return operator.run(TENSORS, inputs, attrs)
     for position, port in enumerate(operator.schema.inputs):
         if port.inplace and not all(map(TENSORS.owns, flatten([inputs[position]])[0])):
             raise TypeError(
                 f"{operator.schema.argument(position)} is written in place, but a NumPy array"
-                " cannot take a write that is recorded, traced or on a GPU; pass a tensor"
+                " cannot take a write that is recorded or traced; pass a tensor"
             )
-    tensors = [array if TENSORS.owns(array) else from_numpy(array, device) for array in arrays]
+    tensors = [array if TENSORS.owns(array) else from_numpy(array, "cpu") for array in arrays]
     return routing.route(operator, nest(tensors, nesting), attrs)
 
 

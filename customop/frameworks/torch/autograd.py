@@ -37,7 +37,7 @@ def _remember(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequence[An
             *map(results.__getitem__, plan.saved_outputs),
         )
     ctx.call = call
-    ctx.inputs = [(tensor.shape, tensor.dtype) for tensor in tensors]
+    ctx.inputs = [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
     if len(results) > 1:
         # PyTorch would also fill the unused cotangents that the grad op does not take.
         ctx.set_materialize_grads(False)
@@ -71,10 +71,16 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
         call = ctx.call
-        specs = [Spec(tuple(shape), DTYPE_NAMES[dtype]) for shape, dtype in ctx.inputs]
+        specs = [Spec(tuple(shape), DTYPE_NAMES[dtype]) for shape, dtype, _ in ctx.inputs]
         plan = call.operator.plan(call.nesting, call.outputs)
-        saved = ctx.saved_tensors
-        return None, None, *plan.backward(_Backward(ctx), saved, cotangents, call.attrs, specs)
+        needed = ctx.needs_input_grad[2:]
+        plan.require(flat for flat in plan.omitted if needed[flat])
+        gradients = plan.backward(_Backward(ctx), ctx.saved_tensors, cotangents, call.attrs, specs)
+        # A traced call puts all its results on one device, even the gradient of a CPU parameter.
+        for flat, gradient in enumerate(gradients):
+            if gradient is not None and gradient.device != (device := ctx.inputs[flat][2]):
+                gradients[flat] = gradient.to(device) if needed[flat] else None
+        return None, None, *gradients
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> NoReturn:
