@@ -26,17 +26,19 @@ def _spec(tensor: Any) -> Spec:
 class _Backward:
     """A recorded call's rule, and the plan's view of its backward pass."""
 
-    __slots__ = ("_attrs", "_inputs", "_outputs", "_plan")
+    __slots__ = ("_attrs", "_inputs", "_omitted", "_outputs", "_plan")
     spec = staticmethod(_spec)
 
     def __init__(
         self, plan: Plan, attrs: tuple[Any, ...], inputs: list[Any], outputs: list[Any]
     ) -> None:
         self._plan, self._attrs = plan, attrs
+        self._omitted = plan.omitted and [flat for flat in plan.omitted if inputs[flat]._edge]
         self._inputs = [(tensor._shape, NAMES[tensor._code], tensor._device) for tensor in inputs]
         self._outputs = [None if t is None else (t._shape, 0, t._code, t._device) for t in outputs]
 
     def __call__(self, cotangents: list[Any], saved: list[Any]) -> list[Any]:
+        self._plan.require(self._omitted)
         specs = [Spec(shape, dtype) for shape, dtype, _ in self._inputs]
         gradients = self._plan.backward(self, saved, cotangents, self._attrs, specs)
         return [
