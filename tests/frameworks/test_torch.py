@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import awkward
 import ml_dtypes
@@ -147,6 +148,18 @@ def test_jacobians_and_hessians_vectorise(ops):
     assert_close(hessian(lambda x: ops.cube(x).sum(), x, vectorize=True), torch.diag(6 * x))
     twice = torch.func.jacrev(torch.func.jacrev(lambda x: ops.cube(x).sum()))
     assert_close(twice(x), torch.diag(6 * x))
+
+
+def test_batched_cotangents_may_nest_and_be_on_another_thread_as_for_a_gpu(ops):
+    x = values(3, grad=True)
+    y = ops.cube(x)
+
+    def pull(cotangent):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(torch.autograd.grad, y, x, cotangent, True).result()[0]
+
+    vmap, cotangents = torch._vmap_internals._vmap, values(2, 4, 3)
+    assert_close(vmap(vmap(pull))(cotangents), 3 * x**2 * cotangents)
 
 
 def test_a_double_grad_op_may_omit_a_term_that_is_not_needed(ops):

@@ -56,6 +56,8 @@ class _Backward:
         self._ctx = ctx
 
     def zeros(self, output: int) -> Any:
+        if self._ctx.results[output] is None:
+            return None
         shape, dtype, device = self._ctx.results[output]
         return torch.zeros(shape, dtype=dtype, device=device)
 

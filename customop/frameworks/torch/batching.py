@@ -48,19 +48,25 @@ def each_example(
 is_batched_by_autograd = torch._C._functorch.is_legacy_batchedtensor
 
 
+def _innermost_level(tensor: Any) -> int:
+    """The nesting counter cannot say: a GPU's backward pass runs on a thread that lacks it."""
+    level = 0
+    while is_batched_by_autograd(tensor):
+        level += 1
+        tensor = torch._remove_batch_dim(tensor, level, 1, 0)
+    return level
+
+
 def compute_batched_by_autograd(call: Call, tensors: Sequence[Any]) -> Sequence[Any]:
     """For `is_grads_batched=True` and `vectorize=True`."""
-    # The level can only be read by changing it. It is lowered while the examples are computed.
-    level = torch._C._vmapmode_decrement_nesting() + 1
-    try:
-        axes = [0 if is_batched_by_autograd(tensor) else None for tensor in tensors]
-        tensors = [
-            tensor if axis is None else torch._remove_batch_dim(tensor, level, 1, axis)
-            for tensor, axis in zip(tensors, axes, strict=True)
-        ]
-        results = each_example(call, tensors, axes, len(tensors[axes.index(0)]))
-    finally:
-        torch._C._vmapmode_increment_nesting()
+    levels = [*map(_innermost_level, tensors)]
+    level = max(levels)
+    axes = [0 if own == level else None for own in levels]
+    tensors = [
+        tensor if axis is None else torch._remove_batch_dim(tensor, level, 1, axis)
+        for tensor, axis in zip(tensors, axes, strict=True)
+    ]
+    results = each_example(call, tensors, axes, len(tensors[axes.index(0)]))
     return [
         None if result is None else torch._add_batch_dim(result, 0, level) for result in results
     ]
