@@ -5,10 +5,11 @@ A double grad op is to the grad op what the grad op is to the op, so one plan se
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from customop.errors import DeclarationError
-from customop.ops.nesting import Nesting, flat_positions, flatten, map_tensors
+from customop.ops.nesting import Nesting, flat_positions, flatten, map_tensors, nest
 from customop.ops.schema import REQUIRED, Port, Schema, position
 from customop.ops.shapes import Spec, contradiction
 
@@ -101,6 +102,18 @@ def wire(schema: Schema, grad: "Operator") -> Wiring:
         raise DeclarationError(f"{grad.schema.name}(): {error}") from None
 
 
+class _GradCall(NamedTuple):
+    """What is the same in every backward pass of one plan."""
+
+    #: Where each of the grad op's flat inputs is, among the saved tensors and then the cotangents.
+    feeds: list[int]
+    nesting: Nesting
+    #: Those that the grad op writes to.
+    copied: list[int]
+    #: For each of its outputs, the forward inputs whose gradients it holds.
+    targets: list[Any]
+
+
 class Plan:
     """An op's gradient, for calls whose inputs and outputs nest in one way.
 
@@ -152,6 +165,23 @@ class Plan:
                     f" outputs of PD_BUILD_DOUBLE_GRAD_OP({name})"
                 )
 
+    @cached_property
+    def _grad_call(self) -> _GradCall:
+        wiring, saved_count = self._operator.wiring, len(self.saved_inputs + self.saved_outputs)
+        places = (
+            self.saved_inputs.index,
+            lambda flat: len(self.saved_inputs) + self.saved_outputs.index(flat),
+            lambda flat: saved_count + flat,
+        )
+        inputs = []
+        for kind, index in wiring.sources:
+            positions = (self._inputs if kind == _INPUT else self._outputs)[index]
+            inputs += map_tensors(places[kind], [positions])
+        feeds, nesting = flatten(inputs)
+        ports = zip(wiring.grad.schema.inputs, flat_positions(nesting), strict=True)
+        copied = flatten([position for port, position in ports if port.inplace])[0]
+        return _GradCall(feeds, nesting, copied, [self._inputs[i] for i in wiring.targets])
+
     def backward(
         self,
         autograd: Autograd,
@@ -167,28 +197,23 @@ class Plan:
         """
         wiring = self._operator.wiring
         schema = wiring.grad.schema
-        values = (
-            dict(zip(self.saved_inputs, saved, strict=False)).__getitem__,
-            dict(zip(self.saved_outputs, saved[len(self.saved_inputs) :], strict=True)).__getitem__,
-            lambda i: autograd.zeros(i) if cotangents[i] is None else cotangents[i],
-        )
-        inputs = []
-        for port, (kind, index) in zip(schema.inputs, wiring.sources, strict=True):
-            positions = (self._inputs if kind == _INPUT else self._outputs)[index]
-            tensors = map_tensors(values[kind], [positions])
-            # A second backward pass, or another branch of the graph, may need this tensor too.
-            inputs += map_tensors(autograd.copy, tensors) if port.inplace else tensors
+        feeds, nesting, copied, targets = self._grad_call
+        values = [*saved, *cotangents]
+        for output in self.read_cotangents:
+            if cotangents[output] is None:
+                values[len(saved) + output] = autograd.zeros(output)
+        tensors = [*map(values.__getitem__, feeds)]
+        # A second backward pass, or another branch of the graph, may need these tensors too.
+        for flat in copied:
+            if tensors[flat] is not None:
+                tensors[flat] = autograd.copy(tensors[flat])
 
-        targets = [self._inputs[index] for index in wiring.targets]
-        results = autograd.call(
-            wiring.grad,
-            inputs,
-            tuple(
-                attr.default if index is None else attrs[index]
-                for attr, index in zip(schema.attrs, wiring.attrs, strict=True)
-            ),
-            map_tensors(input_specs.__getitem__, targets),
-        )
+        grad_attrs = [
+            attr.default if index is None else attrs[index]
+            for attr, index in zip(schema.attrs, wiring.attrs, strict=True)
+        ]
+        expected = map_tensors(input_specs.__getitem__, targets)
+        results = autograd.call(wiring.grad, nest(tensors, nesting), tuple(grad_attrs), expected)
 
         gradients = [None] * self._input_count
         for output, (target, result) in enumerate(zip(targets, results, strict=True)):
@@ -200,7 +225,7 @@ class Plan:
             for flat, tensor in zip(positions, tensors, strict=True):
                 spec = input_specs[flat]
                 if tensor is not None and spec.differentiable:
-                    if (actual := autograd.spec(tensor)) != spec:
+                    if (actual := autograd.spec(tensor)) is not spec and actual != spec:
                         raise contradiction(schema, output, spec, actual)
                     gradients[flat] = tensor
         return gradients

@@ -13,6 +13,8 @@ from awkward import X, Y
 from paddle_modes import Eager, OneAtATime, Retained, tensor
 
 import customop
+from customop.frameworks.paddle.tensors import TENSORS, empty
+from customop.runtime import native
 
 
 class TestValues(awkward.Values):
@@ -144,6 +146,14 @@ print(plain.item(), x.grad.item())
         done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
         assert (done.returncode, done.stdout.split()) == (0, ["8.0", "32.0"]), done.stderr
 
+    def test_the_allocator_for_gpu_outputs_makes_plain_tensors(self):
+        for shape in (), (0, 3), (2, 3):
+            for name in filter(native.DTYPES.get, native.DTYPES.keys() - {"pstring"}):
+                made = empty(shape, name, gpu=-1)
+                assert (tuple(made.shape), made.dtype.name) == (shape, name.upper())
+                assert made.stop_gradient
+                assert TENSORS.family.is_plain(made, True)
+
 
 class TestGraph:
     def test_an_op_with_no_gradient_runs_forward_on_an_input_that_needs_one(self, ops):
@@ -242,10 +252,14 @@ class TestGraph:
 
     def test_auto_cast_changes_neither_values_nor_gradients(self, ops):
         x = tensor(X.astype(np.float32), gradient=True)
-        with paddle.amp.auto_cast(level="O2", dtype="bfloat16"):
-            level = paddle.base.core._get_amp_attrs()._amp_level
+        # auto_cast itself does nothing on a CPU, so this sets what it sets on a GPU.
+        amp, levels = paddle.base.core._get_amp_attrs(), paddle.base.core.AmpLevel
+        amp._amp_level, amp._amp_dtype = levels.O2, "bfloat16"
+        try:
             out = ops.affine(x, x)
-            assert paddle.base.core._get_amp_attrs()._amp_level == level
+            assert amp._amp_level == levels.O2
+        finally:
+            amp._amp_level, amp._amp_dtype = levels.O0, "float32"
         out.sum().backward()
         np.testing.assert_allclose([out.numpy(), x.grad.numpy()], [X * X, 2 * X], rtol=1e-6)
 

@@ -1,12 +1,13 @@
 """Eager calls: which of them need a gradient recorded, and which writes can have one."""
 
+from functools import partial
 from typing import Any
 
 from paddle.base import core
 
-from customop.frameworks.paddle.record import Record, copy, keep
-from customop.frameworks.paddle.tensors import TENSORS, Tensor, spec
-from customop.ops.nesting import flatten, nest
+from customop.frameworks.paddle.record import Junction, Relay, copy, keep
+from customop.frameworks.paddle.tensors import DIFFERENTIABLE, TENSORS, Tensor, spec
+from customop.ops.nesting import Nesting, flatten, nest
 from customop.ops.operator import Operator
 
 _NO_AMP = core.AmpLevel.O0
@@ -15,20 +16,24 @@ _PADDING = 4096
 
 
 def call(operator: Operator, inputs: list[Any], attrs: tuple[Any, ...]) -> list[Any]:
-    if core._has_grad():
-        flat = flatten(inputs)[0]
-        wanted = [i for i, x in enumerate(flat) if isinstance(x, Tensor) and not x.stop_gradient]
-        if wanted:
-            amp = core._get_amp_attrs()
-            if (level := amp._amp_level) == _NO_AMP:
-                return _recorded(operator, inputs, attrs, wanted)
-            # auto_cast would cast the inputs of the built-in ops that stand for this one.
-            amp._amp_level = _NO_AMP
-            try:
-                return _recorded(operator, inputs, attrs, wanted)
-            finally:
-                amp._amp_level = level
-    return operator.run(TENSORS, inputs, attrs)
+    if not core._has_grad():
+        return operator.run(TENSORS, inputs, attrs)
+    flat, nesting = flatten(inputs)
+    sources = {}
+    for position, x in enumerate(flat):
+        if isinstance(x, Tensor) and not x.stop_gradient and x.dtype in DIFFERENTIABLE:
+            sources[position] = x
+    if not sources:
+        return operator.run(TENSORS, inputs, attrs)
+    amp = core._get_amp_attrs()
+    if (level := amp._amp_level) == _NO_AMP:
+        return _recorded(operator, inputs, attrs, flat, nesting, sources)
+    # auto_cast would cast the inputs of the built-in ops that stand for this one.
+    amp._amp_level = _NO_AMP
+    try:
+        return _recorded(operator, inputs, attrs, flat, nesting, sources)
+    finally:
+        amp._amp_level = level
 
 
 def _is_view(tensor: Any) -> bool:
@@ -68,33 +73,47 @@ def _may_change(array: Any, written: list[Any]) -> bool:
     return any(x is array or (TENSORS.owns(x) and x._is_shared_buffer_with(array)) for x in written)
 
 
+def _copies_before_writes(
+    operator: Operator, inputs: list[Any], flat: list[Any], nesting: Nesting
+) -> dict[int, Any]:
+    schema = operator.schema
+    _check_writes(operator, inputs)
+    written = flatten([inputs[position] for position in schema.written])[0]
+    needed = operator.plan(nesting, (None,) * len(schema.outputs)).saved_inputs
+    return {i: copy(flat[i]) for i in needed if _may_change(flat[i], written)}
+
+
 def _recorded(
-    operator: Operator, inputs: list[Any], attrs: tuple[Any, ...], wanted: list[int]
+    operator: Operator,
+    inputs: list[Any],
+    attrs: tuple[Any, ...],
+    flat: list[Any],
+    nesting: Nesting,
+    sources: dict[int, Any],
 ) -> list[Any]:
     schema = operator.schema
-    flat, nesting = flatten(inputs)
-    before = {}
-    if schema.written:
-        _check_writes(operator, inputs)
-        written = flatten([inputs[position] for position in schema.written])[0]
-        needed = operator.plan(nesting, (None,) * len(schema.outputs)).saved_inputs
-        before = {i: copy(flat[i]) for i in needed if _may_change(flat[i], written)}
+    before = _copies_before_writes(operator, inputs, flat, nesting) if schema.written else {}
     outputs, output_nesting = flatten(operator.run(TENSORS, inputs, attrs))
 
     plan = operator.plan(nesting, output_nesting)
-    specs = [*map(spec, flat)]
-    sources = {
-        i: flat[i]
-        for i in wanted
-        if (i in plan.differentiable or i in plan.omitted) and specs[i].differentiable
-    }
-    results = list(outputs)
+    if not plan.differentiable.issuperset(sources):
+        reached = plan.differentiable.union(plan.omitted)
+        sources = {i: x for i, x in sources.items() if i in reached}
+    results = outputs
     if sources:
-        saved = [before[i] if i in before else keep(flat[i]) for i in plan.saved_inputs]
-        results = Record(call, schema.name, plan, attrs, specs).attach(sources, saved, outputs)
-    for j, output in enumerate(outputs if schema.written else ()):
-        if isinstance(output, Tensor) and any(output is x for x in flat):
-            # The caller's own tensor takes its new history, or loses the old one.
-            output._inplace_assign(output.detach() if results[j] is output else results[j])
-            results[j] = output
+        saved = []
+        for i in plan.saved_inputs:
+            saved.append(before[i] if i in before else keep(flat[i]))
+        kind = Relay if Relay.fits(sources, outputs) else Junction
+        results = kind(call, schema.name, plan, attrs, flat).attach(sources, saved, outputs)
+    if schema.written:
+        results = [*map(partial(_carry_history, flat), outputs, results)]
     return nest(results, output_nesting)
+
+
+def _carry_history(inputs: list[Any], output: Any, result: Any) -> Any:
+    """The caller's own tensor, if it was written, takes its new history or loses the old one."""
+    if not (isinstance(output, Tensor) and any(output is x for x in inputs)):
+        return result
+    output._inplace_assign(output.detach() if result is output else result)
+    return output

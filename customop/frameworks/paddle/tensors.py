@@ -1,5 +1,6 @@
 """Paddle's eager tensors, as the gate and staging see them."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +13,9 @@ from customop.ops.staging import Arrays, Footprint
 from customop.runtime import native
 
 Tensor = paddle.Tensor
+DIFFERENTIABLE = frozenset(
+    getattr(paddle, name) for name in native.DTYPES if Spec((), name).differentiable
+)
 _grad_enabled = core._has_grad
 _in_dynamic_mode = paddle.in_dynamic_mode
 
@@ -19,6 +23,10 @@ _in_dynamic_mode = paddle.in_dynamic_mode
 @lru_cache(maxsize=1024, typed=True)
 def _spec(shape: tuple[int, ...], dtype: Any) -> Spec:
     return Spec(shape, dtype_name(dtype))
+
+
+def spec_of(shape: Sequence[int], dtype: Any) -> Spec:
+    return _spec(tuple(shape), dtype)
 
 
 def spec(array: Any) -> Spec:
@@ -72,4 +80,16 @@ class Tensors(Arrays):
         return Footprint(array.data_ptr() if array.size else 0, tuple(array.shape), strides, size)
 
 
+def empty(shape: tuple[int, ...], dtype: str, gpu: int) -> Any:
+    """A tensor from Paddle's allocator, which frees it in stream order. -1 is the CPU."""
+    place = paddle.CPUPlace() if gpu < 0 else paddle.CUDAPlace(gpu)
+    # paddle.uint16 means bfloat16.
+    code = getattr(core.DataType, dtype.upper())
+    if dtype in ("uint16", "uint32", "uint64"):
+        # Paddle has these dtypes, but no kernel that makes them.
+        return _C_ops.view_dtype(empty(shape, dtype[1:], gpu), code)
+    return _C_ops.empty(list(shape), code, place)
+
+
 TENSORS = Tensors()
+TENSORS.family.allocate_gpu_arrays_with(empty)
