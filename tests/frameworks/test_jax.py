@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from customop.frameworks.jax import borrowing, eager
+
 
 @pytest.fixture(autouse=True)
 def x64():
@@ -92,6 +94,22 @@ class TestEager(awkward.Values, awkward.Gradients, awkward.SecondDerivatives):
     @pytest.fixture
     def mode(self):
         return Eager()
+
+
+class TestEagerAsOnAGpu(awkward.Values, awkward.Gradients):
+    """Off the host, a call goes through XLA if it has a shape rule, and through DLPack if not."""
+
+    @pytest.fixture
+    def mode(self, monkeypatch):
+        monkeypatch.setattr(eager, "are_on_host", lambda arrays: False)
+        return Eager()
+
+    def test_only_an_op_that_states_no_shapes_leaves_xla(self, ops, mode, monkeypatch):
+        x = jnp.array([-1.0, 2.0])
+        assert ops.prefix(x).shape == (0,)
+        assert ops.product(x, np.array([3.0, 4.0])).tolist() == [-3, 8]
+        monkeypatch.setattr(borrowing, "run", None)
+        ops.pad(x), ops.multiply_(x, x), ops.negate.with_shapes(lambda x: x)(x)
 
 
 class TestJit(awkward.Values, awkward.Gradients, awkward.SecondDerivatives, awkward.Tracing):

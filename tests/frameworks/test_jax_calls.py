@@ -114,6 +114,8 @@ class TestLostWrites:
         x = jnp.array(X)
         with pytest.raises(TypeError, match=r"poke\(\): it has no outputs"):
             ops.poke(x)
+        with pytest.raises(TypeError, match=r"poke\(\): cannot trace an op with no outputs"):
+            jax.grad(lambda x: (ops.poke(x), x.sum())[1])(x)
         np.testing.assert_array_equal(x, X)
 
     @eager_and_jit

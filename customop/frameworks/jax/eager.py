@@ -46,7 +46,7 @@ def are_on_host(arrays: Sequence[Any]) -> bool:
 
 
 def known_values(arrays: Sequence[Any]) -> list[Any] | None:
-    """The host arrays behind these, if JAX is evaluating as it goes, as under a bare grad."""
+    """The arrays behind these, if JAX is evaluating as it goes, as under a bare grad."""
     trace = find_top_trace(())
     while type(trace).__name__ in _PASSING_TRACES:
         trace = trace.parent_trace
@@ -61,7 +61,7 @@ def known_values(arrays: Sequence[Any]) -> list[Any] | None:
             # JAX keeps NumPy arrays and Python numbers as they are until it computes with them.
             value = np.asarray(value, jax.typeof(array).dtype)
         values.append(value)
-    return values if are_on_host(values) else None
+    return values
 
 
 def _writable_copy(array: Any) -> Any:

@@ -17,7 +17,7 @@ from customop.frameworks.jax.call import Call, spec_of
 from customop.frameworks.jax.lowering import lower
 from customop.frameworks.jax.meshes import align, result_type
 from customop.ops import shapes
-from customop.ops.nesting import flatten, map_tensors, nest
+from customop.ops.nesting import Nesting, flatten, map_tensors, nest
 from customop.ops.operator import Operator
 
 #: Takes the flat inputs, and gives the flat outputs.
@@ -46,6 +46,35 @@ def _traced_specs(
     return specs
 
 
+def _states_shapes(operator: Operator, specs: list[Any], attrs: tuple[Any, ...]) -> bool:
+    """That a sole output is like a sole input is only assumed, and may depend on the data."""
+    if operator.rule is not None or all(p.follows is not None for p in operator.schema.outputs):
+        return True
+    try:
+        shapes.infer(operator, specs, attrs)
+    except TypeError:
+        return False
+    return operator.declaration.infer_shape is not None
+
+
+def _run_at_once(
+    operator: Operator, arrays: list[Any], nesting: Nesting, attrs: tuple[Any, ...], sized: bool
+) -> list[Any] | None:
+    """None if the call is for XLA, which alone can run it on JAX's stream."""
+    # An op with no outputs could only write to JAX's arrays. The shape service refuses it.
+    values = eager.known_values(arrays) if operator.schema.outputs else None
+    if values is None:
+        return None
+    if eager.are_on_host(values):
+        return eager.run(operator, values, nesting, attrs)
+    if sized or _states_shapes(operator, nest([*map(spec_of, values)], nesting), attrs):
+        return None
+    from customop.frameworks.jax import borrowing
+
+    device = borrowing.sole_device(values)
+    return device and borrowing.run(operator, values, nesting, attrs, device)
+
+
 def apply(
     operator: Operator, inputs: list[Any], attrs: tuple[Any, ...], expected: list[Any] | None = None
 ) -> list[Any]:
@@ -54,9 +83,8 @@ def apply(
     # JAX may keep a NumPy array for later, by which time its owner may have changed it.
     arrays = align([jnp.array(a) if type(a) is np.ndarray else a for a in arrays])
 
-    values = eager.known_values(arrays)
-    if values is not None:
-        outputs = eager.run(operator, values, nesting, attrs)
+    outputs = _run_at_once(operator, arrays, nesting, attrs, sized=expected is not None)
+    if outputs is not None:
         if not any(isinstance(array, jax.core.Tracer) for array in arrays):
             return outputs
         call = Call.of(operator, attrs, nesting, map_tensors(spec_of, outputs))
