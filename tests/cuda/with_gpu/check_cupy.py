@@ -1,6 +1,10 @@
+import gc
+
 import awkward
 import cupy
 import pytest
+
+import customop.frameworks.cupy  # noqa: F401 - so that collecting alone tries it on the real CuPy
 
 SPIN = """extern "C" __global__ void spin(long long cycles) {
   for (long long start = clock64(); clock64() - start < cycles;) {}
@@ -40,6 +44,7 @@ def test_a_side_stream_is_used_and_not_waited_for(ops):
 
 def test_outputs_come_from_cupys_pool(ops):
     x, pool = cupy.ones(1 << 20), cupy.get_default_memory_pool()
+    gc.collect()
     before = pool.used_bytes()
     outputs = ops.butterfly(x, x)
     assert pool.used_bytes() - before == sum(output.nbytes for output in outputs)

@@ -32,6 +32,13 @@ def test_an_op_runs_behind_a_slow_producer(ops):
     np.testing.assert_array_equal(result, 4 * np.eye(256) + 1)
 
 
+def test_an_op_with_no_shape_rule_runs_eagerly_behind_a_slow_producer(ops):
+    slow = jax.jit(lambda x: jax.lax.fori_loop(0, 50, lambda _, x: x @ x, x)[0] - 0.5)
+    result = ops.prefix(slow(np.eye(256)))
+    assert (result.tolist(), result.devices()) == ([0.5], {jax.devices()[0]})
+    assert ops.prefix(-result).shape == ops.negate(result[:0]).shape == (0,)
+
+
 @gpu.only
 def test_a_failed_launch_is_an_error(ops):
     with pytest.raises(Exception, match=r"bad_launch\(\): CUDA error"):

@@ -1,3 +1,5 @@
+import gc
+
 import awkward
 import gpu
 import numpy as np
@@ -9,7 +11,7 @@ from torch.testing import assert_close
 from customop import KernelError
 from customop.frameworks.torch.tensors import DTYPES
 
-DEVICE = "cpu" if gpu.REHEARSING else "cuda"
+DEVICE = gpu.TORCH_DEVICE
 SMALL_FLOATS = [torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2]
 
 
@@ -96,6 +98,19 @@ def test_atomic_add_works_in_device_code(ops, name):
     assert ops.atomic_sum(torch.ones(200, dtype=DTYPES[name], device=DEVICE)).item() == 200
 
 
+def test_cotangents_may_be_batched(ops):
+    x = ramp(5)
+    jacobian = torch.autograd.functional.jacobian(ops.cube, x, vectorize=True)
+    assert_close(jacobian, torch.diag(3 * x**2))
+
+
+@gpu.only
+@pytest.mark.parametrize("recorded", [False, True])
+def test_a_numpy_array_reaches_the_kernel_on_the_cpu(ops, recorded):
+    x = ramp().requires_grad_(recorded)
+    assert_close(ops.convert_like(x, np.zeros(1, np.float32)), x.cpu())
+
+
 @gpu.only
 def test_copies_reach_the_cpu_and_come_back(ops):
     x = ramp()
@@ -108,6 +123,7 @@ def test_copies_reach_the_cpu_and_come_back(ops):
 @gpu.only
 def test_a_side_stream_is_used_and_not_waited_for(ops):
     x, side = torch.zeros(1000, device=DEVICE), torch.cuda.Stream()
+    torch.cuda.synchronize()
     with torch.cuda.stream(side):
         # Loading a kernel, and growing the pool, may wait for the device.
         chain(ops, x.add_(0))
@@ -123,6 +139,8 @@ def test_a_side_stream_is_used_and_not_waited_for(ops):
 @gpu.only
 def test_outputs_and_temporaries_belong_to_pytorchs_allocator(ops):
     x = ramp(1 << 20)
+    gc.collect()
+    torch.cuda.empty_cache()
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     outputs = ops.butterfly(x, x)
