@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple, TypeVar
 
@@ -108,14 +107,15 @@ def load_inline(
 
 def load_library(path: StrPath) -> ModuleType:
     """The ops of a library that is already built, such as another module's `__file__`."""
-    library = Path(absolute(path))
-    if library.suffix in LANGUAGES:
+    library = absolute(path)
+    if os.path.splitext(library)[1] in LANGUAGES:
         raise LibraryError(
             f"cannot load {library}: it is a source, not a built library. Give a name for the "
             "library and then its sources to `load`, `customop build` or `customop check`",
-            path=str(library),
+            path=library,
         )
-    return open_library(library, re.sub(r"(-[0-9a-f]{32})?(\..*)?$", "", library.name))
+    name = re.sub(r"(-[0-9a-f]{32})?(\..*)?$", "", os.path.basename(library))
+    return open_library(library, name)
 
 
 def get_build_directory() -> str:
@@ -172,11 +172,10 @@ def _open(spec: BuildSpec, build_directory: StrPath | None, verbose: bool) -> Mo
     cache = Cache.at(build_directory)
     while True:
         entry = entry_for(spec, cache, verbose)
-        library = Path(entry.path)
         origin = _Origin(spec, cache.root if build_directory else None, entry.record)
         try:
-            return open_library(library, spec.name, origin.build_variant)
+            return open_library(entry.path, spec.name, origin.build_variant)
         except LibraryError:
             # Unless it was pruned just now, the failure is real.
-            if library.exists():
+            if os.path.exists(entry.path):
                 raise

@@ -4,8 +4,8 @@ Users' wheels outlive releases, so this module's name, `open_package` and the me
 arguments never change. A new layout takes a new FORMAT, beside the old ones.
 """
 
+import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from customop.errors import LibraryError
@@ -24,7 +24,9 @@ def open_package(version: int, *fields: Any) -> None:
             f"up to {FORMAT}; upgrade customop"
         )
     namespace, libraries = fields
-    path = Path(namespace["__file__"]).with_name(_best(libraries, native.cpu_level()))
+    path = os.path.join(
+        os.path.dirname(namespace["__file__"]), _best(libraries, native.cpu_level())
+    )
     ops = vars(open_library(path, namespace["__name__"]))
     namespace.update({name: ops[name] for name in ops if name not in _PACKAGES_OWN})
     namespace["__library__"] = ops["__file__"]

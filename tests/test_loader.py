@@ -64,10 +64,25 @@ print(ops.add(numpy.ones(1)), ops.__file__)
     assert subprocess.check_output(command, text=True) == first == f"2.0 {library}\n"
 
 
+def test_a_cached_load_imports_no_build_tool_or_framework(source, tmp_path):
+    script = """
+import sys, numpy
+before = set(sys.modules)
+import customop
+customop.load("add", sys.argv[1], "-O0", build_directory=sys.argv[2]).add(numpy.ones(1))
+print(*set(sys.modules) - before)
+"""
+    customop.load("add", source, "-O0", build_directory=tmp_path)
+    imported = subprocess.check_output([sys.executable, "-c", script, source, tmp_path], text=True)
+    slow = {"subprocess", "pathlib", "filelock", "setuptools", "ninja", "ml_dtypes", "torch"}
+    assert "customop.loader" in imported.split()
+    assert not slow.intersection(imported.split())
+
+
 def test_a_library_pruned_just_before_it_is_opened_is_built_again(source, tmp_path, monkeypatch):
     def prune_once(path, *rest):
         monkeypatch.undo()
-        path.unlink()
+        Path(path).unlink()
         return loader.open_library(path, *rest)
 
     monkeypatch.setattr(loader, "open_library", prune_once)

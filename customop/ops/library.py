@@ -6,7 +6,6 @@ import struct
 import threading
 from collections.abc import Callable, Mapping
 from functools import cache
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -54,6 +53,18 @@ class Library(ModuleType):
         return self
 
 
+def _read(path: str) -> bytes:
+    # pathlib would add a sixth to the time of an import and a cached load.
+    with open(path, "rb") as file:
+        return file.read()
+
+
+def _write(path: str, image: bytes) -> str:
+    with open(path, "wb") as file:
+        file.write(image)
+    return path
+
+
 def _require_whole(image: bytes) -> None:
     """The dynamic linker maps a truncated file without complaint, and then crashes reading it."""
     if not image.startswith(b"\x7fELF"):
@@ -87,13 +98,11 @@ def _open_copy(image: bytes, name: str) -> tuple[str, list[dict[str, Any]]]:
     import tempfile
 
     with tempfile.TemporaryDirectory(prefix=f"customop-{len(_modules)}-") as folder:
-        copy = Path(folder, name)
-        copy.write_bytes(image)
-        return _open(str(copy))
+        return _open(_write(os.path.join(folder, name), image))
 
 
 def _binary(path: str) -> Binary:
-    image = Path(path).read_bytes()
+    image = _read(path)
     digest = hashlib.sha256(image).hexdigest()
     earlier = _binaries.get(path, {})
     if digest in earlier:
@@ -112,7 +121,7 @@ def _binary(path: str) -> Binary:
     # For a path that it has seen, the dynamic linker returns the old code and reads nothing.
     seen = path in _binaries
     _binaries[path] = earlier
-    opened, found = _open_copy(image, Path(path).name) if seen else _open(path)
+    opened, found = _open_copy(image, os.path.basename(path)) if seen else _open(path)
     declarations: dict[tuple[str, int], list[Declaration]] = {}
     for fields in found:
         declaration = Declaration(**fields)
@@ -129,20 +138,18 @@ def open_image(image: bytes, digest: str, home: str | None) -> Binary:
             return _by_digest[digest]
         if hashlib.sha256(image).hexdigest() != digest:
             raise OSError("its library is damaged")
-        if home and os.path.isfile(home) and Path(home).read_bytes() == image:
+        if home and os.path.isfile(home) and _read(home) == image:
             return _binary(home)
         if not hasattr(os, "memfd_create"):
             import tempfile
 
             with tempfile.NamedTemporaryFile(prefix=f"customop-{digest}-", buffering=0) as file:
-                Path(file.name).write_bytes(image)
-                return _binary(file.name)
+                return _binary(_write(file.name, image))
         # A worker may have no folder that it can both write to and run code from.
         # The file stays open, so that its path goes on naming this library.
         descriptor = os.memfd_create(f"customop-{digest[:16]}")
         try:
-            Path(path := f"/proc/self/fd/{descriptor}").write_bytes(image)
-            return _binary(path)
+            return _binary(_write(f"/proc/self/fd/{descriptor}", image))
         except OSError:
             os.close(descriptor)
             raise
@@ -184,15 +191,15 @@ def module_of(binary: Binary, name: str) -> ModuleType:
         return _modules[binary, name]
 
 
-def open_binary(path: Path | str) -> Binary:
+def open_binary(path: str) -> Binary:
     with _lock:
         try:
             return _binary(os.path.abspath(path))
         except OSError as error:
-            raise LibraryError(f"cannot load {path}: {error}", path=str(path)) from None
+            raise LibraryError(f"cannot load {path}: {error}", path=path) from None
 
 
-def open_library(path: Path, name: str, origin: Origin | None = None) -> ModuleType:
+def open_library(path: str, name: str, origin: Origin | None = None) -> ModuleType:
     """The ops of the library that is at `path` now. Modules opened earlier keep their own code."""
     binary = open_binary(path)
     if origin:

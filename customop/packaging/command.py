@@ -141,7 +141,7 @@ class BuildExtension(build_ext):
 
     def _ops_in(self, library: Path, name: str) -> dict[str, Any] | None:
         try:
-            ops = ops_of(open_binary(library), name)
+            ops = ops_of(open_binary(str(library)), name)
         except LibraryError as error:
             if not _ONLY_HERE.search(str(error)):
                 raise

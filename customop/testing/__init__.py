@@ -56,8 +56,12 @@ def check_op(
         gpus=tuple(map(gpu_of, flatten(given)[0])),
     )
 
+    examined = op
+    if specialized := op._specialized:
+        examined = Op(specialized.select((*call.inputs, *call.attrs)), op.__module__)
+
     try:
-        outputs, repeatable = isolation.examine(op, call, skipped, timeout)
+        outputs, repeatable = isolation.examine(examined, call, skipped, timeout)
         if operator.rule is not None and "shapes" not in skipped:
             check_rule(operator, call, outputs)
         if reference is not None and "reference" not in skipped:

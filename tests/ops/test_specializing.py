@@ -6,9 +6,13 @@ import struct
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import customop
 from customop.ops.op import Op
+from customop.ops.paths import parse
+from customop.testing import check_op
 
 X = np.ones(2)
 HOSTILE = 'a"\\\n??/ */ \0é\n#error ) mean'
@@ -159,3 +163,23 @@ def test_a_path_that_leads_nowhere_is_an_error(macros):
 def test_what_names_no_value_is_refused_at_once(macros, attrs, paths, error, message):
     with pytest.raises(error, match=rf"spell.specialize\(\): .*{message}"):
         macros.spell.specialize(*attrs, **paths)
+
+
+PIECES = ["xs", "bias", "taps", "s", "[0]", "[-1]", ".shape", ".ndim", ".dtype", *"[].(_ 7٣\n"]
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=5).map("".join))
+def test_a_path_is_refused_or_reads_what_python_would(macros, text):
+    arguments = {"xs": [X, np.ones((3, 4))], "bias": X, "s": "a", "taps": [5, 6]}
+    schema = macros.spell._operator.schema
+    try:
+        path = parse(schema, text)
+    except ValueError:
+        return
+    assert path.read(arguments[schema.names[path.position]]) == eval(text.strip(), arguments)
+
+
+def test_check_op_examines_the_variant_and_not_the_generic_op(macros):
+    widen, x = macros.widen.specialize(WIDTH="x.shape[1]"), np.ones((2, 3), np.float32)
+    check_op(widen, x, reference=lambda x: 3 * x, skip="frameworks")
