@@ -13,7 +13,7 @@ from benchmarks.measuring import Row
 
 def quantity(value: float, unit: str) -> str:
     prefixes = [(1e9, "G"), (1e6, "M"), (1e3, "k"), (1, ""), (1e-3, "m"), (1e-6, "u")]
-    scale, prefix = next((p for p in prefixes if value >= p[0]), (1e-9, "n"))
+    scale, prefix = next((p for p in prefixes if value >= 0.9995 * p[0]), (1e-9, "n"))
     return f"{value / scale:.3g} {prefix}{unit}"
 
 

@@ -1,18 +1,12 @@
 """Calls on NumPy arrays, against the same function written by hand with pybind11."""
 
-import importlib.util
-import os
-import shlex
-import subprocess
-import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
-import pybind11
 
 import customop
+from benchmarks.by_hand import build_by_hand
 from benchmarks.measuring import Row, seconds_per_call
 
 OPS = Path(__file__).parent.parent / "ops"
@@ -20,6 +14,7 @@ OPS = Path(__file__).parent.parent / "ops"
 # What is timed, its arguments, and the target.
 CALLS = [
     ("Call", "x, 2.0", 0.5),
+    ("Call on float64", "doubles, 2.0", 0.5),
     ("Call by keyword", "x=x, a=2.0", 1.0),
     ("Call with an int for the attr", "x, 2", 1.0),
     ("Call with a NumPy scalar for the attr", "x, scalar", 1.0),
@@ -29,21 +24,8 @@ CALLS = [
 ]
 
 
-def build_by_hand(scratch: Path) -> ModuleType:
-    library = scratch / "scale_pybind11.so"
-    flags = ["-std=c++17", "-O3", "-march=native", "-DNDEBUG", "-fvisibility=hidden", "-fPIC"]
-    includes = [f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}"]
-    compiler = shlex.split(os.environ.get("CXX", "c++"))
-    command = [*compiler, *flags, *includes, "-shared", OPS / "scale_pybind11.cc", "-o", library]
-    subprocess.run(command, check=True)
-    return importlib.util.module_from_spec(
-        importlib.util.spec_from_file_location(library.stem, library)
-    )
-
-
 def rows(scratch: Path) -> Iterator[Row]:
-    by_hand = build_by_hand(scratch)
-    by_hand.__spec__.loader.exec_module(by_hand)
+    by_hand = build_by_hand(OPS / "scale_pybind11.cc", scratch)
     random = np.random.default_rng(0)
     names = {
         "ours": customop.load("scale", OPS / "scale.cc").scale,
@@ -51,6 +33,7 @@ def rows(scratch: Path) -> Iterator[Row]:
         "loop": by_hand.scale_into,
         "np": np,
         "x": random.random(8, np.float32),
+        "doubles": random.random(8),
         "scalar": np.float32(2),
         "stepped": random.random(16, np.float32)[::2],
         "medium": random.random((3, 7, 50), np.float32),

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from itertools import combinations
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -28,6 +27,14 @@ class Footprint(NamedTuple):
                 return 0 not in self.shape
             covered += stride * (size - 1)
         return False
+
+    def span(self) -> tuple[int, int]:
+        """The first byte of an array that is not empty, and the one after its last."""
+        reaches = [
+            stride * (size - 1) for stride, size in zip(self.strides, self.shape, strict=True)
+        ]
+        below = sum(reach for reach in reaches if reach < 0)
+        return self.address + below, self.address + sum(reaches) - below + self.itemsize
 
     def overlaps(self, other: "Footprint") -> bool:
         if 0 in self.shape + other.shape:
@@ -80,12 +87,20 @@ def check_writes(footprints: list[tuple[str, Footprint]]) -> None:
                 f"{argument} is written in place, but its elements share memory, as in a broadcast"
                 " array; pass a copy"
             )
-    for (argument, first), (other, second) in combinations(footprints, 2):
-        if first.overlaps(second):
-            raise ValueError(
-                f"{argument} and {other.partition(': ')[2]} share memory, and the op writes to"
-                " both; pass separate arrays"
-            )
+    if len(footprints) < 2:
+        return
+    # An optimiser's op writes to thousands of arrays, so only those whose spans meet are compared.
+    reaching: list[tuple[int, int]] = []
+    for (start, end), index in sorted((f.span(), i) for i, (_, f) in enumerate(footprints)):
+        reaching = [earlier for earlier in reaching if earlier[0] > start]
+        for _, other in reaching:
+            (name, first), (later, second) = (footprints[i] for i in sorted((index, other)))
+            if first.overlaps(second):
+                raise ValueError(
+                    f"{name} and {later.partition(': ')[2]} share memory, and the op writes to"
+                    " both; pass separate arrays"
+                )
+        reaching.append((end, index))
 
 
 def _stage(

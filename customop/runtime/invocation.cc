@@ -1,5 +1,6 @@
 #include "invocation.h"
 
+#include <numeric>
 #include <optional>
 
 #include "failure.h"
@@ -26,11 +27,6 @@ void ReleaseAll(InlineVector<Tensor*>& tensors) {
 void Append(InlineVector<Tensor*>& tensors, TensorRef tensor) {
   tensors.push_back(tensor.get());
   tensor.release();
-}
-
-bool Overlap(const Storage& a, const Storage& b) {
-  return a.bytes && b.bytes && a.device == b.device && a.data < b.data + b.bytes &&
-         b.data < a.data + a.bytes;
 }
 
 bool OnInput(const Tensor* tensor) {
@@ -185,20 +181,35 @@ int32_t Invocation::InputsGpu() const {
 
 // The kernel reads what the caller passed, even where it writes to the same memory.
 CUSTOMOP_OFF_PATH void Invocation::SeparateWrites() {
-  for (size_t i = 0; i < lent_.size(); ++i) {
-    if (!lent_[i].home) continue;
-    for (size_t other = 0; other < lent_.size(); ++other) {
-      if (other == i || !Overlap(*lent_[i].loan, *lent_[other].loan)) continue;
-      if (lent_[other].home) {
-        Fail(CUSTOMOP_ERROR_VALUE, [&] {
-          return "'" + InputName(i) + "' and '" + InputName(other) +
-                 "' share memory, and the op writes to both; pass "
-                 "separate arrays";
-        });
+  if (lent_.size() < 2) return;
+  // In order of address, because an optimiser's op writes to thousands of tensors.
+  InlineVector<size_t> order(lent_.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto loan = [&](size_t i) -> const Loan& { return *lent_[i].loan; };
+  std::sort(order.begin(), order.end(),
+            [&](size_t a, size_t b) { return loan(a).data < loan(b).data; });
+
+  for (const size_t* lower = order.begin(); lower != order.end(); ++lower) {
+    const char* end = loan(*lower).data + loan(*lower).bytes;
+    for (const size_t* upper = lower + 1; upper != order.end() && loan(*upper).data < end;
+         ++upper) {
+      if (loan(*upper).bytes && loan(*upper).device == loan(*lower).device) {
+        Separate(std::min(*lower, *upper), std::max(*lower, *upper));
       }
-      if (OnInput(slots_[other])) Replace(slots_[other], slots_[other]->Clone());
     }
   }
+}
+
+void Invocation::Separate(size_t first, size_t second) {
+  if (lent_[first].home && lent_[second].home) {
+    Fail(CUSTOMOP_ERROR_VALUE, [&] {
+      return "'" + InputName(first) + "' and '" + InputName(second) +
+             "' share memory, and the op writes to both; pass separate arrays";
+    });
+  }
+  if (!lent_[first].home && !lent_[second].home) return;
+  Tensor*& read = slots_[lent_[first].home ? second : first];
+  if (OnInput(read)) Replace(read, read->Clone());
 }
 
 CUSTOMOP_OFF_PATH void Invocation::AddOutputSlots() {

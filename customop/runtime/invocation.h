@@ -53,6 +53,8 @@ class Invocation final : private Call {
   // The GPU that the inputs are on, or -1.
   int32_t InputsGpu() const;
   void SeparateWrites();
+  // For two inputs that overlap.
+  void Separate(size_t first, size_t second);
   void AddOutputSlots();
   CustomopValue Argument(Kernel::Param param, const CustomopValue* attrs) const;
   int OutputSize(const Kernel::Output& output) const;

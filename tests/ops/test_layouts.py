@@ -73,6 +73,26 @@ def test_a_write_that_would_be_lost_is_refused_before_any_is_made(ops, targets, 
     assert not bystander.any()
 
 
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.tuples(st.integers(8, 24), st.sampled_from([1, 1, 1, 2, -1, -4])), min_size=2, max_size=6
+    )
+)
+def test_many_views_of_one_array_are_written_unless_two_written_ones_meet(ops, layouts):
+    x = np.arange(32.0)
+    *written, read = (start + step * np.arange(3) for start, step in layouts)
+    *targets, y = (x[start::step][:3] for start, step in layouts)
+    expected = x.copy()
+    if len(np.unique(written)) == 3 * len(written):
+        expected[np.array(written)] += x[read]
+        ops.add_to_each_(targets, y)
+    else:
+        with pytest.raises(ValueError, match="share memory, and the op writes to both"):
+            ops.add_to_each_(targets, y)
+    np.testing.assert_array_equal(x, expected)
+
+
 def test_mutating_declares_a_write(ops):
     x = np.ones(4)
     ops.poke(x)
