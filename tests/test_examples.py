@@ -20,13 +20,16 @@ PAGES = [
 
 X = np.random.default_rng(0).standard_normal((3, 40), np.float32)
 BOXES = np.array([[0, 0, 4, 4], [0, 1, 4, 4], [5, 5, 9, 9]], np.float32)
+WORDS = np.array(["two words", "", "é"])
 # Sets of arguments for check_op. An op that is not here gets X alone.
 SAMPLES = {
     "decay": [(X, 0.5)],
+    "encode": [(WORDS, WORDS[1:])],
     "nms": [(BOXES, X[:, 0])],
     "rms_norm": [(X.astype(dtype), X[0].astype(dtype)) for dtype in ("f4", ml_dtypes.bfloat16)],
     "smooth": [(X, 2)],
     "snake": [(X, 1 + X[0] ** 2)],
+    "tokenize": [(WORDS,)],
 }
 # What an example prints, if it does not check that itself.
 PRINTS = {
