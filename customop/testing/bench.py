@@ -14,7 +14,7 @@ from customop.ops.operator import Operator
 from customop.runtime import native
 from customop.testing.buffers import Buffer, CpuBuffer, Gpu, GpuBuffer
 from customop.testing.findings import Finding, named
-from customop.testing.samples import Call
+from customop.testing.samples import Call, is_text
 
 #: As floats these are NaN and a large number, so neither passes for a result.
 POISONS = (0xFF, 0x7B)
@@ -48,7 +48,7 @@ class Bench:
 
     def values(self, operator: Operator, call: Call) -> list[Any]:
         """Just the outputs, as quickly as may be."""
-        if call.gpu is not None:
+        if call.gpu is not None or any(map(is_text, flatten(call.inputs)[0])):
             return self.run(operator, call).outputs
         return operator.run(NUMPY, map_tensors(np.copy, call.inputs), call.attrs)
 
@@ -83,7 +83,7 @@ class Bench:
         self._names |= {
             buffer: f"output {name}"
             for name, buffer in named(schema.outputs, outputs)
-            if isinstance(buffer, Buffer) and buffer not in flat
+            if isinstance(buffer, Buffer) and not any(buffer is each for each in flat)
         }
         trespass, changed = self._inspect(before)
         outputs, inputs = (map_tensors(_read, values) for values in (outputs, inputs))
@@ -129,6 +129,8 @@ class Bench:
         return buffer
 
     def _input(self, name: str, values: Any, gpu: int | None) -> Any:
+        if is_text(values):
+            return native.tensor_from_strings(values)
         if values.dtype.name not in native.DTYPES:
             return values.copy()
         buffer = self._buffer(name, values.shape, values.dtype, gpu, values.itemsize)
@@ -143,7 +145,9 @@ class Bench:
         self._alive.add(buffer)
         return buffer
 
-    def _describe(self, buffer: Buffer) -> tuple[int, tuple[int, ...], int, int]:
+    def _describe(self, buffer: Any) -> tuple[int, tuple[int, ...], int, int]:
+        if isinstance(buffer, native.TensorBase):
+            return buffer.data_ptr(), buffer._shape, buffer._code, -1
         device = -1 if buffer.gpu is None else buffer.gpu
         return buffer.address, buffer.shape, native.DTYPES[buffer.dtype.name], device
 
@@ -152,4 +156,6 @@ class Bench:
 
 
 def _read(tensor: Any) -> Any:
+    if isinstance(tensor, native.TensorBase):
+        return tensor._strings()
     return tensor.read() if isinstance(tensor, Buffer) else tensor

@@ -19,6 +19,7 @@ from customop.runtime import native
 from customop.testing import CHECKS, check_op
 
 _DEFAULT_SHAPE = (3, 4)
+_TEXTS = ("", "a", "naïve 東京", "A longer text, with  spaces and punctuation.")
 _MOST_ELEMENTS = 1 << 28
 
 
@@ -36,12 +37,16 @@ def add_check_arguments(parser: argparse.ArgumentParser) -> None:
 def _dtype(node: ast.expr) -> Any:
     if not isinstance(node, ast.Name) or not native.DTYPES.get(node.id):
         raise ValueError(f"{ast.unparse(node)} is not a dtype")
+    if node.id == "pstring":
+        return np.dtypes.StringDType()
     return np.dtype(getattr(ml_dtypes, node.id, node.id))
 
 
 def _random(shape: tuple[int, ...], dtype: Any, random: np.random.Generator) -> Any:
     if np.prod(shape, dtype=float) > _MOST_ELEMENTS:
         raise ValueError(f"a sample has at most {_MOST_ELEMENTS} elements, got {list(shape)}")
+    if dtype.kind == "T":
+        return np.array(random.choice(_TEXTS, shape), dtype)
     if dtype.kind in "biu":
         return random.integers(0, 2, shape).astype(dtype)
     real, imaginary = random.standard_normal((2, *shape))

@@ -28,6 +28,10 @@ def gpu_of(array: Any) -> int | None:
     return int(gpu) if kind == _DLPACK_GPU else None
 
 
+def is_text(array: Any) -> bool:
+    return array.dtype.kind in "OSTU"
+
+
 def to_numpy(array: Any) -> Any:
     """A dense copy of any library's array, or of a number."""
     if hasattr(array, "detach") and hasattr(array, "clone"):
@@ -39,8 +43,11 @@ def to_numpy(array: Any) -> Any:
     elif hasattr(array, "__dlpack__"):
         array = NUMPY.unwrap(array, False)
     array = np.array(array, order="C")
+    if is_text(array):
+        # One dtype for all text, so that bytes compare with what a kernel makes of them.
+        return native.tensor_from_strings(array)._strings()
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
 def spec_of(array: Any) -> Spec:
-    return Spec(array.shape, "pstring" if array.dtype.kind in "OSTU" else array.dtype.name)
+    return Spec(array.shape, "pstring" if is_text(array) else array.dtype.name)
