@@ -7,6 +7,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from customop.runtime import native
+
 driver = ctypes.CDLL("libcuda.so.1")
 driver.double_take_events.restype = ctypes.c_char_p
 
@@ -92,4 +94,29 @@ def capture():
         driver.double_set_capturing(0)
 
 
-cuda = SimpleNamespace(get_current_stream=lambda device: SimpleNamespace(ptr=streams[device]))
+def from_dlpack(producer):
+    assert producer.__dlpack_device__() == (2, driver.double_device())
+    tensor = native.tensor_from_capsule(producer.__dlpack__(stream=1, max_version=(1, 0)))[0]
+    memory = (ctypes.c_char * (tensor.size * tensor.dtype.itemsize)).from_address(tensor.data_ptr())
+    memory.owner = tensor
+    return ndarray(np.ndarray(tensor.shape, tensor.dtype, memory), driver.double_device())
+
+
+def __getattr__(name):
+    """NumPy's function, for a result in `out`. Like CuPy's, it takes no NumPy array."""
+    if name != "sum" and not isinstance(getattr(np, name, None), np.ufunc):
+        raise AttributeError(name)
+
+    def function(*operands, out, **options):
+        assert not any(isinstance(x, np.ndarray) for x in operands)
+        values = (x.values if isinstance(x, ndarray) else x for x in operands)
+        getattr(np, name)(*values, out=out.values, **options)
+
+    return function
+
+
+cuda = SimpleNamespace(
+    get_current_stream=lambda device: SimpleNamespace(ptr=streams[device]),
+    Device=Device,
+    Stream=SimpleNamespace(null=contextlib.nullcontext()),
+)
