@@ -35,6 +35,7 @@ SAMPLES = {
 PRINTS = {
     "first_op": "[-1.  -0.5  0.   3. ]",
     "stencil": "built for {'radius': 4}: radius == 2 failed: got 4",
+    "tokenizer": "ids: [-1, 2, 1, 0, -1, -1, -1, -1, 0, -1, -1, 3, 1, -1, -1]",
 }
 
 

@@ -25,11 +25,6 @@ def tokenizer():
     return EXAMPLE["load"]()
 
 
-def test_the_example_runs(capsys):
-    EXAMPLE["main"]()
-    assert "ids: [-1, 2, 1, 0, -1, -1, -1, -1, 0, -1, -1, 3, 1, -1, -1]" in capsys.readouterr().out
-
-
 @settings(max_examples=100, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.text(), max_size=4))
 def test_any_text_goes_through_a_kernel_and_back(tokenizer, texts):
