@@ -1,9 +1,9 @@
 """customop's own tensors, and their gradients."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import starmap
 from typing import Any
-
-import numpy as np
 
 from customop.frameworks.adapter import Adapter
 from customop.ops.gradients import Plan
@@ -17,42 +17,44 @@ from customop.tensor import graph, memory
 from customop.tensor.arithmetic import convert
 from customop.tensor.dtypes import FLOAT, KINDS, NAMES
 from customop.tensor.graph import Node, Saved
+from customop.tensor.places import Device
 
 
-def _spec(tensor: Any) -> Spec:
-    return Spec(tensor._shape, NAMES[tensor._code])
+@lru_cache(maxsize=1024)
+def _spec(shape: tuple[int, ...], code: int, device: Device) -> Spec:
+    return Spec(shape, NAMES[code])
 
 
 class _Backward:
     """A recorded call's rule, and the plan's view of its backward pass."""
 
-    __slots__ = ("_attrs", "_inputs", "_omitted", "_outputs", "_plan")
-    spec = staticmethod(_spec)
+    __slots__ = ("attrs", "inputs", "omitted", "outputs", "plan")
 
-    def __init__(
-        self, plan: Plan, attrs: tuple[Any, ...], inputs: list[Any], outputs: list[Any]
-    ) -> None:
-        self._plan, self._attrs = plan, attrs
-        self._omitted = plan.omitted and [flat for flat in plan.omitted if inputs[flat]._edge]
-        self._inputs = [(tensor._shape, NAMES[tensor._code], tensor._device) for tensor in inputs]
-        self._outputs = [None if t is None else (t._shape, 0, t._code, t._device) for t in outputs]
+    plan: Plan
+    attrs: tuple[Any, ...]
+    #: Each tensor's shape, dtype code and device.
+    inputs: list[Any]
+    outputs: list[Any]
+    #: The plan's omitted inputs that need a gradient.
+    omitted: Iterable[int]
 
     def __call__(self, cotangents: list[Any], saved: list[Any]) -> list[Any]:
-        self._plan.require(self._omitted)
-        specs = [Spec(shape, dtype) for shape, dtype, _ in self._inputs]
-        gradients = self._plan.backward(self, saved, cotangents, self._attrs, specs)
-        return [
-            g if g is None or g._device == device else convert(g, g._code, device)
-            for g, (_, _, device) in zip(gradients, self._inputs, strict=True)
-        ]
+        self.plan.require(self.omitted)
+        specs = [*starmap(_spec, self.inputs)]
+        gradients = self.plan.backward(self, saved, cotangents, self.attrs, specs)
+        for index, gradient in enumerate(gradients):
+            if gradient is not None and gradient._device != (device := self.inputs[index][2]):
+                gradients[index] = convert(gradient, gradient._code, device)
+        return gradients
+
+    def spec(self, array: Any) -> Spec:
+        return _spec(*array._layout)
 
     def zeros(self, output: int) -> Any:
-        layout: Any = self._outputs[output]
-        return (
-            memory.filled(*layout)
-            if layout[2] in KINDS
-            else native.empty_tensor(layout[0], *layout[2:])
-        )
+        shape, code, device = self.outputs[output]
+        if code in KINDS:
+            return memory.filled(shape, 0, code, device)
+        return native.empty_tensor(shape, code, device)
 
     def copy(self, array: Any) -> Any:
         return array.clone() if array._edge else memory.copied(array)
@@ -94,17 +96,13 @@ def _check_writes(operator: Operator, tensors: list[Any], nesting: Nesting) -> l
 
 
 def _as_tensor(array: Any) -> Any:
-    if isinstance(array, TensorBase):
-        return array
-    return (
-        native.tensor_from_strings(array)
-        if array.dtype.kind in "USTO"
-        else memory.from_array(array)
-    )
+    if array.dtype.kind in "USTO":
+        return native.tensor_from_strings(array)
+    return memory.from_array(array)
 
 
 def _save_before_writes(
-    operator: Operator, tensors: list[Any], nesting: Nesting, written: list[Any]
+    operator: Operator, tensors: list[Any], nesting: Nesting, written: Sequence[Any]
 ) -> list[Any]:
     # An op that writes has no list of open length, so its inputs say how its outputs nest.
     outputs = tuple(
@@ -119,21 +117,29 @@ def _among(tensor: Any, tensors: Sequence[Any]) -> bool:
 
 
 def _record(
-    operator: Operator, arrays: list[Any], nesting: Nesting, attrs: tuple[Any, ...]
+    operator: Operator, tensors: list[Any], nesting: Nesting, attrs: tuple[Any, ...]
 ) -> list[Any]:
-    written = _check_writes(operator, arrays, nesting) if operator.schema.writes else []
-    tensors = [*map(_as_tensor, arrays)] if np.ndarray in map(type, arrays) else arrays
-    edges = [tensor._edge for tensor in tensors]
-    if written:
-        saved = _save_before_writes(operator, tensors, nesting, written)
+    """Its loops are plain ones, as each comprehension would cost as much as the kernel's call."""
+    written = _check_writes(operator, tensors, nesting) if operator.schema.writes else ()
+    rule = _Backward()
+    rule.attrs, rule.inputs, rule.outputs = attrs, [], []
+    edges = []
+    for index, tensor in enumerate(tensors):
+        if not isinstance(tensor, TensorBase):
+            tensor = tensors[index] = _as_tensor(tensor)
+        edges.append(tensor._edge)
+    saved = _save_before_writes(operator, tensors, nesting, written) if written else []
     outputs = operator.run(TENSORS, nest(tensors, nesting), attrs)
     results, output_nesting = flatten(outputs)
-    plan = operator.plan(nesting, output_nesting)
-    if not written:
-        saved = [Saved(tensors[i], edges[i]) for i in plan.saved_inputs]
-    rule = _Backward(plan, attrs, tensors, results)
+    plan = rule.plan = operator.plan(nesting, output_nesting)
+    rule.omitted = plan.omitted and [flat for flat in plan.omitted if edges[flat]]
+    for tensor in tensors:
+        rule.inputs.append(tensor._layout)
+    for index in () if written else plan.saved_inputs:
+        saved.append(Saved(tensors[index], edges[index]))
     node = Node(operator.schema.name, rule, edges, saved, len(results))
     for index, result in enumerate(results):
+        rule.outputs.append(None if result is None else result._layout)
         if result is None or KINDS.get(result._code, 0) < FLOAT:
             continue
         # A buffer that the gradient ignores, such as a running mean, must not join the graph.

@@ -45,6 +45,10 @@ Owned Device(PyObject* self) {
   return device == kCpu ? Hold(cpu) : Own(Py_BuildValue("ii", device.type, device.id));
 }
 
+Owned Layout(PyObject* self) {
+  return Own(PyTuple_Pack(3, Shape(self).get(), Code(self).get(), Device(self).get()));
+}
+
 Owned Exclusive(PyObject* self) {
   const Tensor& tensor = Object(self).Held();
   return Own(PyBool_FromLong(tensor.Exclusive() && !IsImported(*tensor.storage())));
@@ -134,6 +138,37 @@ Owned Empty(PyObject*, PyObject* args) {
   return WrapTensor(Tensor::Create(sizes.data(), sizes.size(), dtype, device));
 }
 
+// `ufunc(x, y)` as a tensor, or None if any rule of promotion, broadcasting or placement may apply.
+Owned UfuncOnAlike(PyObject*, PyObject* args) {
+  PyObject *ufunc, *operands[2];
+  if (!PyArg_UnpackTuple(args, "ufunc_on_alike", 3, 3, &ufunc, &operands[0], &operands[1])) {
+    throw PythonError();
+  }
+  TensorRef first;
+  Owned arrays[2];
+  for (int i = 0; i < 2; ++i) {
+    if (PyFloat_CheckExact(operands[i]) || PyLong_CheckExact(operands[i])) {
+      arrays[i] = Hold(operands[i]);
+      continue;
+    }
+    TensorObject* object = AsTensorObject(operands[i]);
+    if (!object) return Hold(Py_None);
+    Tensor& tensor = object->Held();
+    const bool fits = first ? tensor.SameTypeAndShape(*first)
+                            : tensor.dtype == CUSTOMOP_FLOAT32 || tensor.dtype == CUSTOMOP_FLOAT64;
+    if (!fits || tensor.device.type != CUSTOMOP_CPU) return Hold(Py_None);
+    if (!first) first = Share(&tensor);
+    arrays[i] = ArrayView(operands[i], nullptr);
+  }
+  if (!first) return Hold(Py_None);
+  Owned result =
+      WrapTensor(Tensor::Create(first->shape.sizes, first->shape.rank, first->dtype, kCpu));
+  const Owned out = ArrayView(result.get(), nullptr);
+  PyObject* const arguments[] = {arrays[0].get(), arrays[1].get(), out.get()};
+  Own(PyObject_Vectorcall(ufunc, arguments, 3, nullptr));
+  return result;
+}
+
 Owned FromStrings(PyObject*, PyObject* array) {
   if (!PyArray_Check(array) || !HoldsStrings(array)) {
     Fail(CUSTOMOP_ERROR_TYPE, [] { return "expected an array of strings"; });
@@ -158,6 +193,7 @@ PyObject* Getter(PyObject* self, void*) {
 PyGetSetDef tensor_properties[] = {{"_shape", Getter<Shape>},
                                    {"_code", Getter<Code>},
                                    {"_device", Getter<Device>},
+                                   {"_layout", Getter<Layout>},
                                    {"_exclusive", Getter<Exclusive>},
                                    {"_initialized", Getter<Initialized>},
                                    {}};
@@ -179,6 +215,7 @@ PyMethodDef tensor_methods[] = {
 PyMethodDef tensor_functions[] = {{"empty_tensor", Method<Empty>, METH_VARARGS},
                                   {"tensor_from_capsule", Method<FromCapsule>, METH_O},
                                   {"tensor_from_strings", Method<FromStrings>, METH_O},
+                                  {"ufunc_on_alike", Method<UfuncOnAlike>, METH_VARARGS},
                                   {}};
 
 }  // namespace customop::runtime

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from customop.frameworks import NUMPY
-from customop.runtime.native import TensorBase, empty_tensor
+from customop.runtime.native import TensorBase, empty_tensor, ufunc_on_alike
 from customop.tensor import dtypes, memory
 from customop.tensor.computing import compute
 from customop.tensor.dtypes import COMPLEX, FLOAT, INTEGER, KINDS, SCALAR_KINDS
@@ -92,6 +92,8 @@ def _record_linear(name: str, result: Any, x: Any, transpose: Callable[[Any], An
 
 def convert(x: Any, code: int, device: Device) -> Any:
     """Always a copy."""
+    if not x._edge:
+        return memory.converted(x, code, device)
     back = x._code, x._device
     return _record_linear("to", memory.converted(x, code, device), x, lambda g: convert(g, *back))
 
@@ -128,9 +130,25 @@ def _common_device(x: Any, y: Any) -> Any:
     return (x if x._shape else y)._device
 
 
-def binary(name: str, x: Any, y: Any, reflected: bool = False) -> Any:
-    """`name(x, y)`, or `name(y, x)` if reflected. Only `x` need be a tensor."""
-    shape, code, device = x._shape, x._code, x._device
+def binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
+    """The method for `name(x, y)`, or `name(y, x)` if reflected. Only `x` need be a tensor."""
+    ufunc, partials = getattr(np, name), PARTIALS.get(name)
+    if partials is None:
+        return lambda x, y: _binary(name, x, y, reflected)
+
+    def method(x: Any, y: Any) -> Any:
+        result = ufunc_on_alike(ufunc, y, x) if reflected else ufunc_on_alike(ufunc, x, y)
+        if result is None:
+            return _binary(name, x, y, reflected)
+        if x._edge or (type(y) not in SCALAR_KINDS and y._edge):
+            return _record(name, result, (y, x) if reflected else (x, y), partials)
+        return result
+
+    return method
+
+
+def _binary(name: str, x: Any, y: Any, reflected: bool) -> Any:
+    shape, code, device = x._layout
     if type(y) not in SCALAR_KINDS and (y := _operand(y, device)) is None:
         return NotImplemented
     kind = SCALAR_KINDS.get(type(y))
@@ -184,18 +202,20 @@ def _sum_to(x: Any, shape: Shape) -> Any:
 def _axes(x: Any, axis: Axes) -> tuple[int, ...]:
     rank = len(x._shape)
     # As in Paddle, an empty list means all the axes.
-    return normalize_axis_tuple(() if axis is None else axis, rank) or tuple(range(rank))
+    return (axis is not None and normalize_axis_tuple(axis, rank)) or tuple(range(rank))
 
 
 def total(x: Any, axis: Axes, keepdim: bool) -> Any:
     before, code, axes = x._shape, x._code, _axes(x, axis)
-    kept = tuple(1 if axis in axes else size for axis, size in enumerate(before))
-    shape = kept if keepdim else tuple(size for axis, size in enumerate(kept) if axis not in axes)
+    kept = tuple([1 if axis in axes else size for axis, size in enumerate(before)])
+    shape = kept if keepdim else tuple([n for axis, n in enumerate(kept) if axis not in axes])
     if KINDS[code] <= INTEGER and dtypes.NAMES[code] != "uint64":
         code = dtypes.DEFAULTS[INTEGER]
     wide = dtypes.numpy_dtype(dtypes.FLOAT32 if code in dtypes.SMALL_FLOATS else code)
     result = compute("sum", shape, code, x._device, x, axis=axes, keepdims=keepdim, dtype=wide)
-    return _record_linear("sum", result, x, lambda g: _broadcast(_reshaped(g, kept), before))
+    # A 0-d cotangent broadcasts as it is.
+    aligned = kept if shape else ()
+    return _record_linear("sum", result, x, lambda g: _broadcast(_reshaped(g, aligned), before))
 
 
 def mean(x: Any, axis: Axes, keepdim: bool) -> Any:

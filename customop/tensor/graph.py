@@ -139,7 +139,7 @@ def backward(root: Edge, seed: Any, retain_graph: bool, create_graph: bool) -> N
         for output, leaf in node.leaves.items() if node.leaves else ():
             if leaf.wanted and (gradient := cotangents[output]) is not None:
                 earlier = totals.get(leaf, leaf.grad)
-                if earlier is not None and not create_graph:
+                if earlier is not None and earlier._edge and not create_graph:
                     earlier = earlier.detach()
                 # One cotangent may reach several leaves, and each is its owner's to change.
                 totals[leaf] = gradient.clone() if earlier is None else earlier + gradient

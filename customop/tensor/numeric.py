@@ -16,10 +16,6 @@ from customop.tensor.places import GPU, Device, find_place, place_of
 from customop.tensor.reading import read
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[["Tensor", Any], Any]:
-    return lambda self, other: binary(name, self, other, reflected)
-
-
 class Tensor(AnyTensor):
     """Dense numbers in CPU or GPU memory. It takes the arguments of `to_tensor`.
 
@@ -159,8 +155,8 @@ class Tensor(AnyTensor):
         layout = self._code, self._device
         if grad_tensor is None:
             seed = memory.filled(self._shape, 1, *layout)
-        elif create_graph and isinstance(grad_tensor, Tensor):
-            seed = arithmetic.convert(grad_tensor, *layout)
+        elif isinstance(grad_tensor, Tensor):
+            seed = (arithmetic.convert if create_graph else memory.converted)(grad_tensor, *layout)
         else:
             seed = read(grad_tensor, self.dtype, self._device)
         if seed._shape != self._shape:
@@ -180,14 +176,14 @@ class Tensor(AnyTensor):
         return arithmetic.unary("negative", self)
 
     __abs__ = abs
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
-    __pow__, __rpow__ = _operator("power"), _operator("power", True)
-    __lt__, __le__ = _operator("less"), _operator("less_equal")
-    __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
-    __eq__, __ne__ = _operator("equal"), _operator("not_equal")
+    __add__, __radd__ = binary("add"), binary("add", True)
+    __sub__, __rsub__ = binary("subtract"), binary("subtract", True)
+    __mul__, __rmul__ = binary("multiply"), binary("multiply", True)
+    __truediv__, __rtruediv__ = binary("divide"), binary("divide", True)
+    __pow__, __rpow__ = binary("power"), binary("power", True)
+    __lt__, __le__ = binary("less"), binary("less_equal")
+    __gt__, __ge__ = binary("greater"), binary("greater_equal")
+    __eq__, __ne__ = binary("equal"), binary("not_equal")
     __hash__ = object.__hash__
 
     def __bool__(self) -> bool:

@@ -14,14 +14,37 @@ def leaf(*values):
     return to_tensor(values, "float64", stop_gradient=False)
 
 
-def test_an_op_with_a_double_attr_runs_on_a_tensor_that_needs_a_gradient(ops):
+COPY_IF_PI = """
+#include "paddle/extension.h"
+std::vector<paddle::Tensor> Copy(const paddle::Tensor& x, double pi) {
+  PD_CHECK(pi == 3.14, "the attr was narrowed");
+  auto out = paddle::empty_like(x);
+  std::copy_n(x.data<float>(), x.size(), out.mutable_data<float>());
+  return {out};
+}
+std::vector<std::vector<int64_t>> Shapes(const std::vector<int64_t>& x, double) { return {x}; }
+PD_BUILD_OP(copy_if_pi).Inputs({"X"}).Outputs({"Out"}).Attrs({"pi: double"})
+    .SetKernelFn(PD_KERNEL(Copy)).SetInferShapeFn(PD_INFER_SHAPE(Shapes));
+"""
+
+
+def test_a_script_written_for_paddle_runs_with_no_framework(tmp_path):
+    (source := tmp_path / "copy.cc").write_text(COPY_IF_PI)
+    ops = customop.load(
+        name="as_in_paddle",
+        sources=[str(source)],
+        extra_include_paths=[],
+        extra_cxx_cflags=["-w", "-O0"],
+        extra_cuda_cflags=["-O3"],
+        verbose=True,
+    )
     customop.set_device("cpu")
     x = customop.ones([2, 2], dtype="float32")
     x.stop_gradient = False
-    out = ops.scale(x, 3.14)
+    out = ops.copy_if_pi(x, 3.14)
     assert not out.stop_gradient
     out.stop_gradient = True
-    np.testing.assert_array_equal(out.numpy(), x.numpy() * np.float32(3.14))
+    np.testing.assert_array_equal(out.numpy(), x.numpy())
     with pytest.raises(RuntimeError, match="has no gradient; set stop_gradient = False"):
         out.backward()
 
