@@ -55,6 +55,9 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
     "sign": (Partial(lambda g: g * 0),),
     "log": (Partial(lambda g, x: g / x, (0,)),),
 }
+OPERATORS = {name for name, partials in PARTIALS.items() if len(partials) == 2} | {
+    *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
+}
 
 
 def _record(name: str, result: Any, operands: Sequence[Any], partials: Sequence[Partial]) -> Any:
@@ -116,6 +119,9 @@ def _operand(value: Any, device: Device) -> Any:
         return value if value._code in KINDS else None
     if isinstance(value, np.ndarray):
         return memory.from_array(NUMPY.unwrap(value, False), device)
+    if isinstance(value, list | tuple):
+        # Left to Python, `*` would repeat it and `==` would say False.
+        raise TypeError(f"cannot combine a Tensor and a {type(value).__name__}; use to_tensor()")
     if isinstance(value, np.generic):
         value = value.item()
     return next((kind(value) for kind in SCALAR_KINDS if isinstance(value, kind)), None)

@@ -25,8 +25,6 @@ class Tensor(AnyTensor):
     """
 
     __module__ = "customop"
-    # NumPy's operators then leave the work to ours, which keep the gradient.
-    __array_priority__ = 100
 
     def __init__(
         self, data: Any, dtype: Any = None, place: Any = None, stop_gradient: bool = True
@@ -163,10 +161,12 @@ class Tensor(AnyTensor):
             raise ValueError(f"backward(): grad_tensor must be {self.shape}, got {seed.shape}")
         graph.backward(self._edge, seed, retain_graph or create_graph, create_graph)
 
-    def sum(self, axis: Axes = None, *, keepdim: bool = False) -> Any:
+    def sum(self, axis: Axes = None, *, keepdim: bool = False, **from_numpy: None) -> Any:
+        _require_unset("sum", from_numpy)
         return arithmetic.total(self, axis, keepdim)
 
-    def mean(self, axis: Axes = None, *, keepdim: bool = False) -> Any:
+    def mean(self, axis: Axes = None, *, keepdim: bool = False, **from_numpy: None) -> Any:
+        _require_unset("mean", from_numpy)
         return arithmetic.mean(self, axis, keepdim)
 
     def abs(self) -> "Tensor":
@@ -223,6 +223,18 @@ class Tensor(AnyTensor):
         self._note_sharing()
         return self._view()
 
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        """`array * tensor` is our arithmetic, which keeps the gradient. The rest is NumPy's."""
+        if method == "__call__" and not options and ufunc.__name__ in arithmetic.OPERATORS:
+            reflected = inputs[0] is not self
+            return binary(ufunc.__name__, reflected)(self, inputs[not reflected])
+        if "out" in options:
+            options["out"] = tuple(_for_numpy(x, written=True) for x in options["out"])
+        if "where" in options:
+            options["where"] = _for_numpy(options["where"], written=False)
+        arrays = (_for_numpy(x, method == "at" and i == 0) for i, x in enumerate(inputs))
+        return getattr(ufunc, method)(*arrays, **options)
+
     def __dlpack__(
         self,
         *,
@@ -245,6 +257,19 @@ class Tensor(AnyTensor):
                 f"{method}(): this tensor has no gradient; set stop_gradient = False on a tensor"
                 " before computing it from that"
             )
+
+
+def _require_unset(method: str, options: dict[str, None]) -> None:
+    """`np.sum(tensor)` calls the tensor's method, with None for NumPy's own options."""
+    for name, value in options.items():
+        if value is not None or name not in ("dtype", "out"):
+            raise TypeError(f"{method}() of a Tensor takes axis and keepdim, got {name}")
+
+
+def _for_numpy(value: Any, written: bool) -> Any:
+    return (
+        np.asarray(value, copy=False if written else None) if isinstance(value, Tensor) else value
+    )
 
 
 def _takes_one_argument(func: Any) -> bool:

@@ -76,6 +76,22 @@ def test_numpy_on_the_left_gives_a_tensor_with_its_gradient():
     )
 
 
+def test_numpys_functions_read_and_write_tensors():
+    x, array = to_tensor([1.0, 2.0]), np.ones(2)
+    alias = array
+    array += x
+    assert (alias.tolist(), (array - x).tolist(), (array > x).tolist()) == ([2, 3], [1, 1], [1, 1])
+    assert (np.sum(x).item(), np.mean(x).item(), np.max(x)) == (3, 1.5, 2)
+    np.negative(x, out=x)
+    assert x.tolist() == [-1, -2]
+    with pytest.raises(RuntimeError, match="would drop this tensor's gradient"):
+        array += to_tensor([1.0, 2.0], stop_gradient=False)
+    with pytest.raises(TypeError, match="takes axis and keepdim, got out"):
+        np.sum(x, out=np.zeros(()))
+    with pytest.raises(TypeError, match="a Tensor and a list; use to_tensor"):
+        to_tensor(2) * [1.0]
+
+
 def check_twice(function, *arrays):
     """Values against NumPy's, and two orders of derivatives against finite differences."""
     tensors, wrt = [to_tensor(array, stop_gradient=False) for array in arrays], range(len(arrays))

@@ -101,6 +101,17 @@ def test_a_gpu_result_that_the_caller_cannot_hold_is_a_tensor(ops):
         assert result.tolist() == X.tolist()
 
 
+def test_a_pybind11_function_takes_gpu_arrays_once_their_stream_is_done(library):
+    bound, x = library("bindings.cc", ["-O0"]), cupy.ndarray(X.copy(), device=1)
+    assert bound.address(x) == x.data.ptr
+    assert cupy.events() == [("wait", 1, 101), ("wait", 1, 0)]
+    assert (str(bound.same(x).place), bound.same(x[::2]).tolist()) == ("Place(gpu:1)", [0, 2, 4])
+    bound.assign(x[::2], to_tensor(np.full(3, 9.0), place="gpu:1"))
+    assert x.get().tolist() == [9, 1, 9, 3, 9, 5]
+    own = to_tensor(X, place="gpu")
+    assert bound.address(own) == bound.address(Foreign(own)) == own.data_ptr()
+
+
 def test_arithmetic_says_what_it_lacks(monkeypatch):
     x = to_tensor(X, place="gpu")
     with pytest.raises(ValueError, match="cannot combine tensors on gpu:0 and cpu"):
