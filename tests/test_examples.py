@@ -15,7 +15,10 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
 PAGES = [
     ROOT / "README.md",
-    *(ROOT / f"docs/{name}.md" for name in ("writing-an-op", "calling", "gradients", "cuda")),
+    *(
+        ROOT / f"docs/{name}.md"
+        for name in ("writing-an-op", "calling", "gradients", "cuda", "tensor", "extensions")
+    ),
 ]
 
 X = np.random.default_rng(0).standard_normal((3, 40), np.float32)
