@@ -9,8 +9,9 @@ import paddle
 import torch
 
 import customop
+from benchmarks.by_hand import build_by_hand
 from benchmarks.measuring import Row, seconds_per_call
-from benchmarks.sections.numpy_calls import OPS, build_by_hand
+from benchmarks.sections.numpy_calls import OPS
 
 TOKENIZER = Path(__file__).parents[2] / "examples/tokenizer/run.py"
 TEXT = "The café opens at 8, and the bar an hour later."
@@ -18,8 +19,8 @@ TEXT = "The café opens at 8, and the bar an hour later."
 # What is timed, our statement, the peer's statement and name, and the target.
 CALLS = [
     ("Call on a Tensor", "op(x, 2.0)", "op(array, 2.0)", "the op on NumPy", 1.0),
-    ("The same, recording a gradient", "op(leaf, 2.0)", "op(array, 2.0)", "the op on NumPy", None),
-    ("The same", "op(leaf, 2.0)", "torch_leaf * 2.0", "PyTorch's multiply", None),
+    ("Call, recording", "op(leaf, 2.0)", "op(array, 2.0)", "the op on NumPy", None),
+    ("Call, recording", "op(leaf, 2.0)", "torch_leaf * 2.0", "PyTorch's multiply", None),
     (
         "Call and backward",
         "op(leaf, 2.0).backward(x)",
@@ -38,13 +39,12 @@ CALLS = [
         None,
     ),
     ("pybind11 function on a Tensor", "bound(x, 2.0)", "by_hand(array, 2.0)", "py::array_t", None),
-    ("The same on NumPy", "bound(array, 2.0)", "by_hand(array, 2.0)", "py::array_t", None),
+    ("pybind11 function on NumPy", "bound(array, 2.0)", "by_hand(array, 2.0)", "py::array_t", None),
 ]
 
 
 def rows(scratch: Path) -> Iterator[Row]:
-    by_hand = build_by_hand(scratch)
-    by_hand.__spec__.loader.exec_module(by_hand)
+    by_hand = build_by_hand(OPS / "scale_pybind11.cc", scratch)
     array, large = (np.random.default_rng(0).random(n, np.float32) for n in (8, 4 << 20))
     names = {
         "op": customop.load("scale", OPS / "scale.cc").scale,
