@@ -6,7 +6,12 @@ INSTALL_INPUTS := pyproject.toml setup.py \
 CXX_FILES = $(shell find customop tests examples benchmarks \
 	-name '*.h' -o -name '*.c' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo test test-compat test-gpu test-matrix lint format bench ptx
+SANITIZED := $(CURDIR)/build/sanitized
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+# The others test the builder and the packaging, whose code is Python.
+RUNTIME_TESTS := --ignore tests/builder --ignore tests/packaging
+
+.PHONY: demo test test-compat test-gpu test-matrix test-sanitize lint format bench chart ptx
 
 demo: $(VENV)/.installed
 	$(BIN)/python examples/first_op/run.py
@@ -25,6 +30,15 @@ test-gpu:
 test-matrix: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -q tests/packaging/test_installs.py --matrix=jax,paddle,torch
 
+# In a copy of the tree, whose runtime and ops are built with the sanitizers.
+test-sanitize: $(VENV)/.installed-test
+	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)
+	cp -R customop tests examples benchmarks docs README.md pyproject.toml setup.py $(SANITIZED)
+	env -C $(SANITIZED) CXXFLAGS="$(SANITIZERS)" LDFLAGS="$(SANITIZERS)" \
+		$(abspath $(BIN))/python setup.py --quiet build_ext --inplace --force
+	$(BIN)/python -m customop debug env -C $(SANITIZED) PYTHONPATH=$(SANITIZED) \
+		$(abspath $(BIN))/python -m pytest -q -n 2 --dist loadfile $(RUNTIME_TESTS)
+
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -38,6 +52,9 @@ format: $(VENV)/.installed-test
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks $(SECTIONS)
+
+chart: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.chart
 
 ptx:
 	$(PYTHON) tests/cuda/ptx.py > customop/runtime/gpu_convert.ptx.h

@@ -4,6 +4,8 @@ import argparse
 import importlib
 import os
 import pkgutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -24,16 +26,24 @@ def line(row: Row) -> str:
     return f"| {row.what} | {ours} | {row.peer_name} {peer} | {ratio:.2f}x | {verdict} |"
 
 
+def run(name: str) -> None:
+    print(f"\n{name}\n\n| What | customop | Peer | Ratio | Target |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["CUSTOMOP_CACHE_DIR"] = str(Path(scratch, "cache"))
+        for row in importlib.import_module(f"{sections.__name__}.{name}").rows(Path(scratch)):
+            print(line(row), flush=True)
+
+
 def main() -> None:
     known = [module.name for module in pkgutil.iter_modules(sections.__path__)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("section", nargs="*", help=f"any of {', '.join(known)}; default: all")
-    for name in parser.parse_args().section or known:
-        print(f"\n{name}\n\n| What | customop | Peer | Ratio | Target |\n|---|---|---|---|---|")
-        with tempfile.TemporaryDirectory() as scratch:
-            os.environ["CUSTOMOP_CACHE_DIR"] = str(Path(scratch, "cache"))
-            for row in importlib.import_module(f"{sections.__name__}.{name}").rows(Path(scratch)):
-                print(line(row), flush=True)
+    names = parser.parse_args().section or known
+    if len(names) == 1:
+        return run(names[0])
+    # Frameworks change the process that imports them: Paddle limits it to one thread.
+    for name in names:
+        subprocess.run([sys.executable, "-m", __package__, name], check=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Builds the peer that is written by hand with pybind11."""
+"""Builds the peers that are extension modules written by hand."""
 
 import importlib.util
 import os
@@ -8,6 +8,7 @@ import sysconfig
 from pathlib import Path
 from types import ModuleType
 
+import numpy as np
 import pybind11
 
 FLAGS = ["-std=c++17", "-O3", "-march=native", "-DNDEBUG", "-fvisibility=hidden", "-fPIC"]
@@ -15,7 +16,10 @@ FLAGS = ["-std=c++17", "-O3", "-march=native", "-DNDEBUG", "-fvisibility=hidden"
 
 def build_by_hand(source: Path, scratch: Path) -> ModuleType:
     library = scratch / f"{source.stem}.so"
-    includes = [f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}"]
+    includes = [
+        f"-I{folder}"
+        for folder in (pybind11.get_include(), np.get_include(), sysconfig.get_path("include"))
+    ]
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     subprocess.run([*compiler, *FLAGS, *includes, "-shared", source, "-o", library], check=True)
     spec = importlib.util.spec_from_file_location(library.stem, library)

@@ -95,7 +95,7 @@ def rows(scratch: Path) -> Iterator[Row]:
     compileall.compile_dir(Path(customop.__file__).parent, quiet=1)
     text = (OPS / "scale.cc").read_text()
     paddle_text = text.replace("customop/extension.h", "paddle/extension.h")
-    peer_text = (OPS / "building_tvm_ffi.cc").read_text()
+    peer_text = (OPS / "scale_tvm_ffi.cc").read_text()
     ours = Project(scratch / "ours", OURS, {"scale.cc": text})
     paddle = Project(scratch / "paddle", OURS, {"scale.cc": paddle_text})
     peer = Project(scratch / "peer", TVM_FFI, {"scale.cc": peer_text})

@@ -1,9 +1,12 @@
-"""Calls on NumPy arrays, against the same function written by hand with pybind11."""
+"""Calls on NumPy arrays, against the same function in pybind11, tvm-ffi and bare C."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import ninja
 import numpy as np
+import tvm_ffi.cpp
 
 import customop
 from benchmarks.by_hand import build_by_hand
@@ -43,6 +46,15 @@ def rows(scratch: Path) -> Iterator[Row]:
         statements = f"ours({arguments})", f"peer({arguments})"
         np.testing.assert_array_equal(*(eval(statement, names) for statement in statements))
         yield Row(what, *seconds_per_call(*statements, names=names), "pybind11", target)
+
+    names["bare"] = build_by_hand(OPS / "scale_floor.cc", scratch).scale
+    os.environ["TVM_FFI_CACHE_DIR"] = str(scratch)
+    os.environ["PATH"] += os.pathsep + ninja.BIN_DIR
+    names["tvm"] = tvm_ffi.cpp.load("scale", sources=[str(OPS / "scale_tvm_ffi.cc")]).scale
+    statements = "ours(x, 2.0)", "tvm(x, np.empty_like(x), 2.0)", "bare(x, 2.0)"
+    ours, tvm, bare = seconds_per_call(*statements, names=names)
+    yield Row("Call", ours, tvm, "tvm-ffi", 0.5)
+    yield Row("Call", ours, bare, "a bare function with no checks")
 
     for millions, target in ((16, 1.05), (160, None)):
         names["large"] = np.ones(millions << 20, np.float32)

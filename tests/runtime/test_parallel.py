@@ -2,7 +2,6 @@ import os
 import subprocess
 import sys
 import textwrap
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -18,6 +17,7 @@ def loops(library):
 
 
 def run(loops, script, before="", **variables):
+    """In a new process, because importing Paddle has set OMP_NUM_THREADS to 1 in this one."""
     load = f"import os, numpy as np, customop\nops = customop.load_library({loops.__file__!r})"
     environment = {k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"} | variables
     command = [sys.executable, "-c", "\n".join([before, load, textwrap.dedent(script)])]
@@ -44,17 +44,23 @@ def test_nested_loops_from_many_threads_all_finish(loops):
 
 @needs_two_cpus
 def test_ranges_run_at_once_and_the_caller_takes_one(loops):
-    threads = set(loops.threads(meet=True)[:, 0])
-    assert len(threads) == 2
-    assert threading.get_native_id() in threads
+    script = """
+        threads = set(ops.threads(meet=True)[:, 0])
+        print(len(threads), os.getpid() in threads)
+    """
+    assert run(loops, script) == ["2", "True"]
 
 
 @needs_two_cpus
 @pytest.mark.parametrize("thread", ["caller", "helper"])
 def test_an_exception_comes_out_of_any_thread(loops, thread):
-    with pytest.raises(IndexError, match=rf"threads\(\): in the {thread}"):
-        loops.threads(meet=True, fail=thread)
-    assert loops.threads(meet=True).all(axis=0)[0]
+    script = f"""
+        try:
+            ops.threads(meet=True, fail={thread!r})
+        except IndexError as error:
+            print(ops.threads(meet=True).all(axis=0)[0], error)
+    """
+    assert run(loops, script)[:5] == ["True", "threads():", "in", "the", thread]
 
 
 @pytest.mark.parametrize(
