@@ -19,9 +19,10 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-# Compares with Paddle's own builds, and downloads the paddle3d wheel for its op sources.
+# Compares with Paddle's own builds, and downloads paddle3d for its op sources.
 test-compat: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -q -m '' tests/compat
+	$(BIN)/python -m pytest -q -m '' tests/compat \
+		'tests/cuda/test_without_a_gpu.py::test_against_the_double[check_array_math]'
 
 test-gpu:
 	$(PYTHON) tests/cuda/run_on_gpu.py

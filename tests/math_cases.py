@@ -9,8 +9,6 @@ from string import Template
 import ml_dtypes
 import numpy as np
 
-import customop
-
 ODD = np.array([np.nan, np.inf, -np.inf, -0.0, 0.0, 0.5, 1.5, 2.5, -2.5, 100, -100], "float32")
 TIES = np.array([[2, 1, 2, 1, 3, 2], [5, 5, 5, 5, 5, 5]], "float32")
 MASK = np.array([[True, False, True], [False, False, True]])
@@ -35,7 +33,7 @@ CASES = {
     **each(
         ["{}(a)", IN_PLACE.format("{}_(a)")],
         """abs ceil floor round square sqrt rsqrt reciprocal exp expm1 log log1p sin cos tanh
-        sigmoid silu bitwise_not""",
+        sigmoid silu bitwise_not log2 log10 trunc tan sinh cosh asin acos atan asinh acosh atanh""",
         *ONE,
         [ODD],
     ),
@@ -45,8 +43,8 @@ CASES = {
     **each(
         ["{}(a, b)"],
         """add subtract multiply divide floor_divide remainder copysign bitwise_and bitwise_or
-        bitwise_xor maximum minimum atan2 equal not_equal less_than less_equal greater_than
-        greater_equal logical_and logical_or logical_xor""",
+        bitwise_xor maximum minimum fmax fmin atan2 equal not_equal less_than less_equal
+        greater_than greater_equal logical_and logical_or logical_xor""",
         *TWO,
         *BAD_PAIRS,
         [ODD, ODD[::-1]],
@@ -217,9 +215,14 @@ CASES = {
         [ints(0), ints(5), ints(0)],
     ),
     "arange(a, b, c, DataType::INT32, a.place())": ([*np.float64([[0], [4], [1]])],),
-    # Which results are views: a write to one shows in `a`, or does not.
+    # Which results are views: a write to one shows in `a` and the reverse, or does not.
     **each(
-        ["auto v = {}; fill_(v, 1); return a;", "auto v = {}; add_(v, v); return a;"],
+        [
+            "auto v = {}; fill_(v, 1); return a;",
+            "auto v = {}; add_(v, v); return a;",
+            "auto v = {}; fill_(a, 1); return v;",
+            "auto v = {}; add_(a, a); add_(v, v); return v + v;",
+        ],
         """reshape(a,{-1}) squeeze(a,{}) unsqueeze(a,{0}) flatten(a,0,1) a.slice(1,2)
         slice(a,{0},{1},{2},{1},{}) slice(a,{2},{1},{3},{1},{}) slice(a,{1},{1},{2},{1},{1})
         transpose(a,{2,1,0}) transpose(a,{2,1,0}).contiguous() unbind(a,0)[1] unbind(a,2)[1]
@@ -263,11 +266,7 @@ SOURCE = Template(_TEMPLATE).substitute(
 )
 
 
-def build():
-    """Our build of the cases: it takes a list of arrays and the number of a case."""
-    return customop.load_inline("math_cases", SOURCE, extra_cxx_cflags=["-O0"]).evaluate
-
-
+NUMBERS = {text: number for number, text in enumerate(CASES)}
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
 
 

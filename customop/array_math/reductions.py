@@ -86,7 +86,7 @@ def _order(xp: Module, x: Array, axis: int, descending: bool) -> Array:
     if descending:
         backwards = _order(xp, xp.flip(x, axis), axis, False)
         return x.shape[axis] - 1 - xp.flip(backwards, axis)
-    return x.argsort(axis, kind="stable")
+    return xp.argsort(x, axis, kind="stable")
 
 
 def topk(xp: Module, x: Array, k: int | None, axis: int, largest: bool) -> list[Array]:

@@ -118,10 +118,15 @@ def require_unchanged(xp: Module, base: Array, copy: Array, offset: int, strides
     if not (view == copy.view("uint8").reshape(view.shape)).all():
         raise ValueError(
             "cannot write through this slice or transpose: it is a dense copy, and it or its base "
-            "has changed since it was taken; take it again, or write to its contiguous()"
+            "has been changed through data(); take it again, or write to its contiguous()"
         )
 
 
 def write_back(xp: Module, base: Array, copy: Array, offset: int, strides: Integers) -> None:
     view = _strided(xp, base, copy, offset, strides)
     view[...] = copy.view("uint8").reshape(view.shape)
+
+
+def read_again(xp: Module, base: Array, copy: Array, offset: int, strides: Integers) -> None:
+    view = _strided(xp, base, copy, offset, strides)
+    copy.view("uint8").reshape(view.shape)[...] = view

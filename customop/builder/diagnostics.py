@@ -29,6 +29,9 @@ ADVICE = {
     ),
     r"DefinedInCustomopMathH": 'Array math needs #include "customop/math.h".',
     r"cannot find -l": "Name the library's folder in extra_library_paths.",
+    r"\bcu(blas|fft|rand|solver|sparse)\w*\.h'?:? (No such file|file not found)": (
+        "Install that CUDA library, and name its headers' folder in extra_include_paths."
+    ),
     r"cuda\w*\.h'?:? (No such file|file not found)": (
         "CUDA's headers are on the include path only in a library that has a .cu source."
     ),

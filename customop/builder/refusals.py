@@ -25,7 +25,7 @@ REFUSALS = (
     ),
     (
         rf"{_PADDLE}(?:DeviceContextPool|DeviceContext|[CG]PUContext)\b"
-        r"|paddle/\S*(?:context_pool|_context)\.h",
+        r"|\bpaddle::(?:GetAllocator|GetCurrentCUDAStream)\b|paddle/\S*(?:context_pool|_context)\.h",
         "DeviceContextPool and device contexts",
         "use tensor.stream() and paddle::empty()",
     ),

@@ -46,14 +46,6 @@ TensorRef Alias(const Tensor& tensor) {
   return alias;
 }
 
-Owned IntegerTuple(const int64_t* values, int64_t count) {
-  Owned tuple = Own(PyTuple_New(count));
-  for (int64_t i = 0; i < count; ++i) {
-    PyTuple_SET_ITEM(tuple.get(), i, Own(PyLong_FromLongLong(values[i])).release());
-  }
-  return tuple;
-}
-
 CustomopShape ReadIntegers(PyObject* tuple) {
   CustomopShape integers;
   integers.rank = std::min<int64_t>(PyTuple_Size(tuple), CUSTOMOP_MAX_RANK);
@@ -91,7 +83,7 @@ class Computation {
     for (const CustomopValue* arg = args; arg != end_; ++arg) {
       if (arg->type == CUSTOMOP_DEVICE) UseDevice(*static_cast<const CustomopDevice*>(arg->data));
       for (int64_t i = 0; HoldsTensors(*arg) && i < arg->size; ++i) {
-        UseDevice(TensorAt(*arg, i).device);
+        UseDevice(UpToDate(TensorAt(*arg, i)).device);
       }
     }
   }
@@ -170,7 +162,7 @@ class Computation {
         return list;
       }
       case CUSTOMOP_SHAPE:
-        return IntegerTuple(static_cast<const int64_t*>(value.data), value.size);
+        return TupleOf(static_cast<const int64_t*>(value.data), value.size);
       case CUSTOMOP_STRING:
         return Own(
             PyUnicode_DecodeUTF8(static_cast<const char*>(value.data), value.size, "replace"));
@@ -198,7 +190,7 @@ class Computation {
     }
     return Own(PyObject_CallFunction(Imported("customop.array_math.gpu", "borrow").get(), "KOOi",
                                      reinterpret_cast<unsigned long long>(tensor.data),
-                                     IntegerTuple(tensor.shape.sizes, tensor.shape.rank).get(),
+                                     TupleOf(tensor.shape.sizes, tensor.shape.rank).get(),
                                      dtype.get(), tensor.device.id));
   }
 
@@ -248,10 +240,10 @@ class Computation {
 
     TensorRef tensor = storage ? Tensor::On(std::move(storage), dense) : CopyOf(dense);
     if (is_view) {
-      auto origin = std::make_shared<Origin>(Origin{Alias(*base), Alias(*tensor), offset, {}});
-      origin->strides.rank = dense.rank;
-      std::copy_n(strides, dense.rank, origin->strides.sizes);
-      tensor->origin = std::move(origin);
+      CustomopShape steps{dense.rank, {}};
+      std::copy_n(strides, dense.rank, steps.sizes);
+      tensor->origin.reset(
+          new Origin{Alias(*base), Alias(*tensor), offset, steps, base->storage()->writes.load()});
     }
     return tensor;
   }
@@ -268,6 +260,15 @@ class Computation {
   const CustomopValue* const end_;
   CustomopDevice device_ = kCpu;
 };
+
+void RunOn(const Origin& origin, const char* function) {
+  const Tensor* const tensors[] = {origin.base.get(), origin.copy.get()};
+  const CustomopValue args[] = {{CUSTOMOP_TENSOR, 1, &tensors[0]},
+                                {CUSTOMOP_TENSOR, 1, &tensors[1]},
+                                {CUSTOMOP_INT64, 1, &origin.offset},
+                                {CUSTOMOP_SHAPE, origin.strides.rank, origin.strides.sizes}};
+  Computation(args, std::size(args)).Run(function, nullptr, 0);
+}
 
 }  // namespace
 
@@ -291,18 +292,22 @@ void Compute(const char* function, const CustomopValue* args, int64_t num_args,
   }
 }
 
-void WriteThroughOrigin(const Origin& origin, const std::function<void()>& write) {
-  const Tensor* const tensors[] = {origin.base.get(), origin.copy.get()};
-  const CustomopValue args[] = {{CUSTOMOP_TENSOR, 1, &tensors[0]},
-                                {CUSTOMOP_TENSOR, 1, &tensors[1]},
-                                {CUSTOMOP_INT64, 1, &origin.offset},
-                                {CUSTOMOP_SHAPE, origin.strides.rank, origin.strides.sizes}};
-  Computation computation(args, std::size(args));
-  computation.Run("require_unchanged", nullptr, 0);
+void CatchUpWithOrigin(Origin& origin) {
+  if (!origin.base->data) return;
+  const uint32_t writes = UpToDate(*origin.base).storage()->writes;
+  if (writes == origin.writes) return;
+  WriteThrough(*origin.copy, [&] { RunOn(origin, "read_again"); });
+  origin.writes = writes;
+}
+
+void WriteThroughOrigin(Origin& origin, const std::function<void()>& write) {
+  CatchUpWithOrigin(origin);
+  RunOn(origin, "require_unchanged");
   WriteThrough(*origin.base, [&] {
     write();
-    computation.Run("write_back", nullptr, 0);
+    RunOn(origin, "write_back");
   });
+  origin.writes = origin.base->storage()->writes.load();
 }
 
 }  // namespace customop::runtime

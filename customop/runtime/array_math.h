@@ -16,15 +16,28 @@ struct Origin {
   TensorRef copy;
   int64_t offset;         // in elements
   CustomopShape strides;  // in bytes
+  // The base's count of writes when the copy last agreed with it.
+  std::atomic<uint32_t> writes;
 };
 
-void WriteThroughOrigin(const Origin& origin, const std::function<void()>& write);
+void CatchUpWithOrigin(Origin& origin);
+void WriteThroughOrigin(Origin& origin, const std::function<void()>& write);
+
+// Gives `tensor`, once it shows what the host has written to the tensor that it is a view of.
+inline const Tensor& UpToDate(const Tensor& tensor) {
+  if (tensor.origin) CatchUpWithOrigin(*tensor.origin);
+  return tensor;
+}
 
 // Runs `write`, which changes `target`, and passes the change on to what `target` is a view of.
 template <class Write>
 void WriteThrough(const Tensor& target, Write&& write) {
-  if (target.origin) return WriteThroughOrigin(*target.origin, write);
-  write();
+  if (target.origin) {
+    WriteThroughOrigin(*target.origin, write);
+  } else {
+    write();
+  }
+  target.storage()->writes.fetch_add(1, std::memory_order_relaxed);
 }
 
 }  // namespace customop::runtime

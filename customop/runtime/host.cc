@@ -84,7 +84,7 @@ constexpr CustomopHost MakeHost() {
                       return Made([&] { return Tensor::Create(sizes, rank, dtype, device); });
                     };
   host.view = [](CustomopTensor* base, int64_t offset, const int64_t* sizes, int64_t rank) {
-    return Made([&] { return Whole(base).Slice(offset, sizes, rank); });
+    return Made([&] { return UpToDate(Whole(base)).Slice(offset, sizes, rank); });
   };
   host.retain = [](CustomopTensor* tensor) { Whole(tensor).Retain(); };
   host.release = [](CustomopTensor* tensor) { Whole(tensor).Release(); };
@@ -96,7 +96,8 @@ constexpr CustomopHost MakeHost() {
   };
   host.copy = [](CustomopTensor* target, const CustomopTensor* source, int blocking) {
     return Guarded([&] {
-      WriteThrough(Whole(target), [&] { Whole(target).CopyFrom(Whole(source), blocking); });
+      const Tensor& values = UpToDate(Whole(source));
+      WriteThrough(Whole(target), [&] { Whole(target).CopyFrom(values, blocking); });
     });
   };
   host.fill = [](CustomopTensor* target, const CustomopValue* value) {
@@ -113,9 +114,12 @@ constexpr CustomopHost MakeHost() {
   };
 
   host.return_tensor = [](CustomopCall* call, CustomopTensor* tensor) {
-    // A result is no longer a view, so it need not keep its base alive.
-    if (tensor && Whole(tensor).Unique()) Whole(tensor).origin.reset();
-    return Guarded([&] { Call::From(call).TakeTensor(TensorRef(static_cast<Tensor*>(tensor))); });
+    return Guarded([&] {
+      TensorRef result(static_cast<Tensor*>(tensor));
+      // A result is no longer a view, so it need not keep its base alive.
+      if (result && result->origin && UpToDate(*result).Unique()) result->origin.reset();
+      Call::From(call).TakeTensor(std::move(result));
+    });
   };
   host.return_shape = [](CustomopCall* call, const int64_t* sizes, int64_t rank) {
     return Guarded([&] { Call::From(call).TakeShape(sizes, rank); });

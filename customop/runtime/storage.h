@@ -72,6 +72,8 @@ class Storage : public Counted {
   const bool lent;
   // Whether a library supplied the memory, and so may still reach it.
   bool foreign = false;
+  // How often the host's services have written to it.
+  std::atomic<uint32_t> writes{0};
 
  protected:
   Storage(void* data, size_t bytes, CustomopDevice device, bool lent = false, int references = 1)

@@ -48,7 +48,7 @@ class Tensor final : public CustomopTensor, public Counted {
   TensorRef Clone() const;
 
   // Set on the dense copy that stands for a strided view.
-  std::shared_ptr<const Origin> origin;
+  std::shared_ptr<Origin> origin;
 
  private:
   friend class Loan;

@@ -1,16 +1,19 @@
 """Array math under each caller, on threads, at exit, and when it is misused."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import textwrap
 import warnings
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
 import numpy as np
+import paddle
 import pytest
 import torch
 from memory import resident_growth
@@ -52,10 +55,9 @@ def test_it_runs_on_xlas_threads_while_python_waits_or_works(ops):
         np.testing.assert_allclose(result, 2 * np.cumsum(np.exp(square) * 2, -1), rtol=1e-6)
 
 
-def test_it_runs_in_a_compiled_graph(ops):
-    compiled = torch.compile(
-        lambda x: ops.running_total(x) + 1, backend="aot_eager", fullgraph=True
-    )
+@pytest.mark.parametrize("backend", ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)])
+def test_it_runs_in_a_compiled_graph(ops, backend):
+    compiled = torch.compile(lambda x: ops.running_total(x) + 1, backend=backend, fullgraph=True)
     np.testing.assert_array_equal(compiled(torch.from_numpy(X)), TOTAL + 1)
 
 
@@ -66,6 +68,30 @@ def test_dynamo_does_not_trace_it_at_a_graph_break(ops):
     )
     np.testing.assert_array_equal(compiled(X), TOTAL)
     assert not [graph.code for graph in graphs if "exp" in graph.code or "cumsum" in graph.code]
+
+
+def test_paddles_translator_does_not_trace_it_either(ops):
+    def function(x):
+        return paddle.to_tensor(ops.running_total(X)) + ops.running_total(x)
+
+    total = paddle.jit.to_static(function, full_graph=False, backend=None)(paddle.to_tensor(X))
+    np.testing.assert_array_equal(total.numpy(), 2 * TOTAL)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:setup.py install is deprecated")
+def test_it_runs_from_a_wheel(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(SOURCE, "math.cc")
+    Path("setup.py").touch()
+    extension = customop.CppExtension(["math.cc"], extra_compile_args=["-O0"])
+    arguments = {"script_name": "setup.py", "script_args": ["-q", "bdist_wheel"]}
+    customop.setup(name="shipped_math", ext_modules=extension, **arguments)
+    zipfile.ZipFile(*Path("dist").glob("*.whl")).extractall("site")
+    script = "import numpy, shipped_math; print(shipped_math.running_total(numpy.zeros(3)))"
+    monkeypatch.setenv("CUSTOMOP_NO_BUILD", "1")
+    output = subprocess.check_output([sys.executable, "-c", script], cwd="site", text=True)
+    assert output == "[2. 4. 6.]\n"
 
 
 def test_it_runs_on_threads_that_a_kernel_starts(ops):
@@ -90,6 +116,10 @@ def test_a_view_that_is_returned_is_dense_and_its_own(ops):
         assert not np.shares_memory(result, X)
 
 
+def test_a_view_that_is_returned_shows_later_writes_to_its_base(ops):
+    np.testing.assert_array_equal(ops.transposed_then_doubled(X), 2 * X.T)
+
+
 def test_a_write_to_a_column_reaches_the_callers_array(ops):
     x = np.ones((2, 3), "complex128")
     ops.zero_column(x)
@@ -106,6 +136,13 @@ def test_a_view_kept_between_calls_no_longer_reaches_the_input(ops):
 def test_integers_compare_with_a_scalar_exactly(ops):
     expected = [[1, 1, 0], [0, 1, 0], [1, 1, 1], [1, 0, 1]]
     assert ops.scalar_tests(np.uint8([1, 2, 3])).tolist() == expected
+
+
+def test_argmax_takes_the_numbers_that_older_sources_give_for_its_dtype(ops):
+    assert [ops.largest(X, code).dtype for code in (2, 3, -1)] == ["int32", "int64", "int64"]
+    assert ops.largest(X, 3).tolist() == [[2], [2]]
+    with pytest.raises(ValueError, match=r"must be 2 \(int32\) or 3"):
+        ops.largest(X, 5)
 
 
 def test_narrow_floats_accumulate_in_float32(ops):

@@ -1,5 +1,6 @@
 """One source, built by us and by Paddle, with both sets of ops in this process."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ import paddle
 import paddle_oracle
 import pytest
 
+import customop.testing
 from customop.errors import DeclarationError
 
 SOURCE = Path(__file__).parent / "sources/names.cc"
@@ -21,7 +23,19 @@ def ours(library):
 @pytest.fixture(scope="module")
 def theirs(oracle_cache):
     call = paddle_oracle.load(SOURCE.read_text(), oracle_cache)
-    return lambda *arguments: call(*arguments)[0]
+    return lambda *arguments: results[0] if len(results := call(*arguments)) == 1 else results
+
+
+@pytest.fixture
+def compare(ours, theirs):
+    """Runs `use(op)` on each build of an op, and compares the tensors that it returns."""
+
+    def run(name, use):
+        got, expected = use(getattr(ours, name)), use(partial(theirs, name))
+        for our, their in zip(got, expected, strict=True):
+            np.testing.assert_array_equal(our.numpy(), their.numpy(), strict=True)
+
+    return run
 
 
 def test_each_name_means_what_it_does_in_paddle(ours, theirs):
@@ -46,7 +60,7 @@ def test_the_small_floats_round_as_paddles_do(ours, theirs):
     np.testing.assert_array_equal(ours.rounded(x).numpy(), theirs("rounded", x).numpy())
 
 
-@pytest.mark.parametrize("how", range(10))
+@pytest.mark.parametrize("how", range(18))
 def test_a_handler_written_for_paddles_error_catches_ours(ours, theirs, how):
     with pytest.raises(Exception) as expected:  # noqa: PT011
         theirs("fails", X, how)
@@ -64,6 +78,35 @@ def test_an_optional_list_is_absent_when_it_is_in_paddle_and_also_when_empty(our
     for more in (None, [X, X]):
         assert ours.counted(X, more).tolist() == theirs("counted", X, more).tolist()
     assert ours.counted(X, []).tolist() == ours.counted(X, None).tolist()
+
+
+def test_every_attr_type_arrives_alike(compare):
+    attrs = True, -3, 0.1, 0.1, 2**40, "naïve", [1, 2], [0.3], [2**41], ["a", "b"]
+    compare("attributes", lambda op: [op(X, *attrs)])
+
+
+@pytest.mark.parametrize("y", [X, None], ids=["given", "absent"])
+def test_in_place_and_pointer_outputs_match(compare, y):
+    compare("accumulate", lambda op: [x := X + 1, *op(x, y)])
+
+
+def test_the_gradients_of_a_list_match(compare):
+    def use(op):
+        xs = [paddle.to_tensor(X.numpy() + i, stop_gradient=False) for i in range(3)]
+        (y := op(xs)).backward(X)
+        return [y, *(x.grad for x in xs)]
+
+    compare("weighted", use)
+
+
+def test_second_derivatives_match(compare):
+    def use(op):
+        x, weight = (paddle.to_tensor(X.numpy() + i, stop_gradient=False) for i in range(2))
+        (first,) = paddle.grad(y := op(x), x, weight, create_graph=True)
+        first.sum().backward()
+        return [y, first, x.grad, weight.grad]
+
+    compare("cube", use)
 
 
 def test_gradients_written_in_array_math_match_and_the_two_kinds_of_op_chain(ours, theirs):
@@ -84,3 +127,10 @@ def test_gradients_written_in_array_math_match_and_the_two_kinds_of_op_chain(our
     for layers in [(ours.layer, ours.layer), (ours.layer, paddles), (paddles, ours.layer)]:
         for got, wanted in zip(results(*layers), expected, strict=True):
             np.testing.assert_allclose(got, wanted, rtol=1e-12)
+
+
+@pytest.mark.slow
+def test_an_op_in_array_math_passes_check_op(ours):
+    random = np.random.default_rng(0)
+    x, w = random.normal(size=(4, 3)), random.normal(size=(3, 3))
+    customop.testing.check_op(ours.layer, x, w, np.array([3, 0, 3, 1]))

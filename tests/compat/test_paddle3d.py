@@ -21,16 +21,27 @@ FOLDERS = """voxelize iou3d_nms_cuda centerpoint_postprocess grid_sample_3d assi
     pointnet2_ops roiaware_pool3d ms_deform_attn""".split()  # noqa: SIM905
 
 
+def unpacked(request, requirement, prefix):
+    """The folder `prefix` of a wheel, which is kept from one run to the next."""
+    folder = request.config.cache.mkdir(requirement.partition("==")[0])
+    if not any(folder.glob("*.whl")):
+        download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", requirement]
+        subprocess.run([sys.executable, "-m", "pip", *download, "--dest", folder], check=True)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder, [name for name in wheel.namelist() if name.startswith(prefix)])
+    return folder / prefix
+
+
+@pytest.fixture(scope="module")
+def curand_headers(request):
+    """One source includes them, and a toolkit that is only a compiler has none."""
+    return unpacked(request, "nvidia-curand==10.4.0.35", "nvidia/cu13/include")
+
+
 @pytest.fixture(scope="module")
 def sources(request):
     """Each library's sources, as the package lists them. None of its Python is run."""
-    folder = request.config.cache.mkdir("paddle3d")
-    if not any(folder.glob("*.whl")):
-        download = ["download", "--quiet", "--no-deps", "--only-binary=:all:", "paddle3d==1.0.0"]
-        subprocess.run([sys.executable, "-m", "pip", *download, "--dest", folder], check=True)
-    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
-        wheel.extractall(folder, [n for n in wheel.namelist() if n.startswith("paddle3d/ops/")])
-    ops = folder / "paddle3d/ops"
+    ops = unpacked(request, "paddle3d==1.0.0", "paddle3d/ops")
     statements = ast.parse((ops / "__init__.py").read_text()).body
     listed = ast.literal_eval(next(s.value for s in statements if isinstance(s, ast.Assign)))
     assert list(listed) == FOLDERS
@@ -55,9 +66,11 @@ def assert_same_bits(got, expected):
 
 
 @pytest.mark.parametrize("name", FOLDERS)
-def test_every_folder_builds_with_its_cuda_files_and_has_its_ops(sources, name, monkeypatch):
+def test_every_folder_builds_with_its_cuda_files_and_has_its_ops(
+    sources, curand_headers, name, monkeypatch
+):
     monkeypatch.setenv("CUSTOMOP_CUDA_ARCH_LIST", "8.0")
-    library = customop.load(name, sources[name])
+    library = customop.load(name, sources[name], extra_include_paths=[curand_headers])
     text = "".join(source.read_text() for source in sources[name])
     declared = re.findall(r"^PD_BUILD_OP\((\w+)\)", text, re.MULTILINE)
     assert declared

@@ -8,6 +8,7 @@ REFUSED = [
     ("DeviceContextPool", '#include "paddle/phi/backends/gpu/gpu_context.h"'),
     ("Tensor::impl()", KERNEL % "auto held = x.impl()"),
     ("DenseTensor", "void F(const phi::DenseTensor& x, phi::DenseTensor* out) { *out = x; }"),
+    ("device contexts", KERNEL % "paddle::GetAllocator(x.place())->Allocate(8)"),
     ("PD_REGISTER_KERNEL", "PD_REGISTER_KERNEL(relu, CPU, ALL_LAYOUT, Relu, float) {}"),
     (
         "PD_REGISTER_KERNEL",

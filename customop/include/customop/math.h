@@ -57,6 +57,13 @@ struct MathService {
   }
 };
 
+// Sources written for Paddle 2.4 name the dtype of argmax() by a number.
+inline DataType IndexDtype(int code) {
+  if (code == 2) return DataType::INT32;
+  if (code == 3 || code == -1) return DataType::INT64;
+  Raise(CUSTOMOP_ERROR_VALUE, "an index's dtype must be 2 (int32) or 3 (int64), got %d", {code});
+}
+
 }  // namespace internals
 
 namespace math {
@@ -84,17 +91,24 @@ namespace math {
 #define CUSTOMOP_REDUCTION_(name)                                                                 \
   CUSTOMOP_FUNCTION_(name, (const Tensor& x, const IntArray& axes = {}, bool keepdim = false), x, \
                      axes, keepdim)
-#define CUSTOMOP_POSITION_(name)                                                 \
-  CUSTOMOP_FUNCTION_(name,                                                       \
-                     (const Tensor& x, const Scalar& axis, bool keepdim = false, \
-                      bool flatten = false, DataType dtype = DataType::INT64),   \
-                     x, axis, keepdim, flatten, dtype)
+#define CUSTOMOP_POSITION_(name)                                                                   \
+  CUSTOMOP_FUNCTION_(name,                                                                         \
+                     (const Tensor& x, const Scalar& axis, bool keepdim = false,                   \
+                      bool flatten = false, DataType dtype = DataType::INT64),                     \
+                     x, axis, keepdim, flatten, dtype)                                             \
+  CUSTOMOP_FUNCTION_(name,                                                                         \
+                     (const Tensor& x, const Scalar& axis, bool keepdim, bool flatten, int dtype), \
+                     x, axis, keepdim, flatten, internals::IndexDtype(dtype))
 
 // clang-format off
 CUSTOMOP_UNARY_(abs) CUSTOMOP_UNARY_(ceil) CUSTOMOP_UNARY_(floor) CUSTOMOP_UNARY_(square)
 CUSTOMOP_UNARY_(sqrt) CUSTOMOP_UNARY_(rsqrt) CUSTOMOP_UNARY_(reciprocal)
 CUSTOMOP_UNARY_(exp) CUSTOMOP_UNARY_(expm1) CUSTOMOP_UNARY_(log) CUSTOMOP_UNARY_(log1p)
-CUSTOMOP_UNARY_(sin) CUSTOMOP_UNARY_(cos) CUSTOMOP_UNARY_(tanh)
+CUSTOMOP_UNARY_(log2) CUSTOMOP_UNARY_(log10) CUSTOMOP_UNARY_(trunc)
+CUSTOMOP_UNARY_(sin) CUSTOMOP_UNARY_(cos) CUSTOMOP_UNARY_(tan)
+CUSTOMOP_UNARY_(sinh) CUSTOMOP_UNARY_(cosh) CUSTOMOP_UNARY_(tanh)
+CUSTOMOP_UNARY_(asin) CUSTOMOP_UNARY_(acos) CUSTOMOP_UNARY_(atan)
+CUSTOMOP_UNARY_(asinh) CUSTOMOP_UNARY_(acosh) CUSTOMOP_UNARY_(atanh)
 CUSTOMOP_UNARY_(relu) CUSTOMOP_UNARY_(sigmoid) CUSTOMOP_UNARY_(silu) CUSTOMOP_UNARY_(bitwise_not)
 CUSTOMOP_FUNCTION_(sign, (const Tensor& x), x)
 CUSTOMOP_FUNCTION_(isfinite, (const Tensor& x), x)
@@ -106,7 +120,7 @@ CUSTOMOP_BINARY_(add) CUSTOMOP_BINARY_(subtract) CUSTOMOP_BINARY_(multiply) CUST
 CUSTOMOP_BINARY_(floor_divide) CUSTOMOP_BINARY_(remainder) CUSTOMOP_BINARY_(copysign)
 CUSTOMOP_BINARY_(bitwise_and) CUSTOMOP_BINARY_(bitwise_or) CUSTOMOP_BINARY_(bitwise_xor)
 CUSTOMOP_PAIRWISE_(maximum) CUSTOMOP_PAIRWISE_(minimum) CUSTOMOP_PAIRWISE_(elementwise_pow)
-CUSTOMOP_PAIRWISE_(atan2)
+CUSTOMOP_PAIRWISE_(fmax) CUSTOMOP_PAIRWISE_(fmin) CUSTOMOP_PAIRWISE_(atan2)
 CUSTOMOP_PAIRWISE_(equal) CUSTOMOP_PAIRWISE_(not_equal)
 CUSTOMOP_PAIRWISE_(less_than) CUSTOMOP_PAIRWISE_(less_equal)
 CUSTOMOP_PAIRWISE_(greater_than) CUSTOMOP_PAIRWISE_(greater_equal)
@@ -232,14 +246,16 @@ inline Tensor& reshape_(Tensor& x, const IntArray& shape) {
 
 // Only these are found by a tensor argument, as in Paddle. Any more could capture calls that are
 // meant for a source's own functions.
-using math::abs, math::add, math::argsort, math::atan2, math::ceil, math::clip, math::concat,
-    math::cos, math::divide, math::equal, math::exp, math::expand, math::expm1, math::flatten,
-    math::flip, math::floor, math::floor_divide, math::gather, math::gather_nd, math::greater_equal,
-    math::greater_than, math::isfinite, math::isinf, math::isnan, math::less_equal, math::less_than,
-    math::log, math::log1p, math::masked_select, math::matmul, math::maximum, math::minimum,
-    math::multiply, math::not_equal, math::put_along_axis, math::reciprocal, math::relu,
-    math::remainder, math::roll, math::round, math::rsqrt, math::scatter, math::scatter_nd_add,
-    math::sigmoid, math::sign, math::silu, math::sin, math::split, math::sqrt, math::square,
+using math::abs, math::acos, math::acosh, math::add, math::argsort, math::asin, math::asinh,
+    math::atan, math::atan2, math::atanh, math::ceil, math::clip, math::concat, math::cos,
+    math::cosh, math::divide, math::equal, math::exp, math::expand, math::expm1, math::flatten,
+    math::flip, math::floor, math::floor_divide, math::fmax, math::fmin, math::gather,
+    math::gather_nd, math::greater_equal, math::greater_than, math::isfinite, math::isinf,
+    math::isnan, math::less_equal, math::less_than, math::log, math::log10, math::log1p, math::log2,
+    math::masked_select, math::matmul, math::maximum, math::minimum, math::multiply,
+    math::not_equal, math::put_along_axis, math::reciprocal, math::relu, math::remainder,
+    math::roll, math::round, math::rsqrt, math::scatter, math::scatter_nd_add, math::sigmoid,
+    math::sign, math::silu, math::sin, math::sinh, math::split, math::sqrt, math::square,
     math::stack, math::subtract, math::tanh, math::tile, math::tril, math::unbind, math::unsqueeze,
     math::where;
 

@@ -19,6 +19,14 @@ UNARY_OP(transposed);
 Tensors first_row(const Tensor& x) { return {slice(x, {0}, {0}, {1}, {}, {0})}; }
 UNARY_OP(first_row);
 
+Tensors transposed_then_doubled(const Tensor& x) {
+  Tensor own = assign(x);
+  const Tensor view = transpose(own, {1, 0});
+  scale_(own, 2);
+  return {view};
+}
+UNARY_OP(transposed_then_doubled);
+
 Tensors rows_on_threads(const Tensor& x) {
   Tensor y = assign(x);
   std::vector<std::thread> threads;
@@ -42,6 +50,13 @@ UNARY_OP(kept_transpose);
 
 Tensors scalar_tests(const Tensor& x) { return {stack({x<2.5, 2 == x, x> - 1, (x & 1) != 0})}; }
 UNARY_OP(scalar_tests);
+
+Tensors Largest(const Tensor& x, int dtype) { return {argmax(x, 1, true, false, dtype)}; }
+PD_BUILD_OP(largest)
+    .Inputs({"X"})
+    .Outputs({"Y"})
+    .Attrs({"dtype: int"})
+    .SetKernelFn(PD_KERNEL(Largest));
 
 Tensors forever(const Tensor& x) {
   for (;;) x + x;
@@ -72,7 +87,7 @@ Tensors Misuse(const Tensor& x, const std::string& how) {
   if (how == "strides") return {from_blob(own.data(), {2, 2}, {1, 2}, x.dtype())};
   if (how == "newer") return {customop::internals::MathService<Tensor>::One("newer", {x})};
   Tensor view = transpose(own, {1, 0});
-  fill_(own, 5);
+  own.data<float>()[0] = 5;
   return {exp_(view)};
 }
 PD_BUILD_OP(misuse)
