@@ -6,6 +6,7 @@
 #include "blob.h"
 #include "failure.h"
 #include "gpu.h"
+#include "interpreter.h"
 #include "thread_pool.h"
 
 namespace customop::runtime {
@@ -59,7 +60,13 @@ void ParallelForOrThrow(int64_t begin, int64_t end, int64_t grain, RangeBody bod
     if (status && !errand.failed.exchange(true)) std::swap(errand.failure, last_failure);
     return status;
   };
-  if (!ParallelFor(begin, end, grain, run, &errand)) throw errand.failure;
+  const auto loop = [&] {
+    if (!ParallelFor(begin, end, grain, run, &errand)) throw errand.failure;
+  };
+  if (!HoldsGil()) return loop();
+  // The caller is a pybind11 function, and array math on the other threads would wait for it.
+  const PythonScope python;
+  WithoutGil(loop);
 }
 
 constexpr CustomopHost MakeHost() {

@@ -24,6 +24,13 @@ class PythonScope {
   PyGILState_STATE state_;
 };
 
+// Not PyGILState_Check(), which always says yes once the process has had a subinterpreter.
+inline bool HoldsGil() {
+  if (!PythonIsRunning()) return false;
+  const PyThreadState* running = _PyThreadState_UncheckedGet();
+  return running && running == PyGILState_GetThisThreadState();
+}
+
 // Turns off this thread's tracers of Python frames while it lives. torch.compile and Paddle's
 // to_static would put their own arithmetic in place of NumPy's. Needs the GIL, and no error set.
 class Untraced {

@@ -53,6 +53,11 @@ def test_any_array_is_read_and_written(bound, kind):
     assert x.tolist() == [3, 4]
 
 
+def test_a_parallel_loop_lets_go_of_the_gil_that_its_array_math_needs(bound):
+    x = np.arange(2000.0).reshape(-1, 2)
+    assert bound.doubled_in_parallel(x).tolist() == (2 * x).tolist()
+
+
 def test_a_plain_array_is_not_copied_unless_it_is_kept(bound):
     x = VALUES.copy()
     assert bound.address(x) == x.ctypes.data

@@ -40,6 +40,13 @@ PYBIND11_MODULE(PADDLE_EXTENSION_NAME, m) {
   m.def("through", [](py::function f) {
     return Plus(f(paddle::ones({1}, paddle::DataType::FLOAT64)).cast<Tensor>(), 1);
   });
+  m.def("doubled_in_parallel", [](const Tensor& x) {
+    Tensors rows = paddle::unbind(x + 0);
+    customop::parallel_for(0, rows.size(), 1, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) rows[i] = rows[i] * 2;
+    });
+    return paddle::stack(rows);
+  });
   m.def("fail", [] { PD_THROW("as asked"); });
 
   m.def("is_tensor", [](py::handle x) { return paddle::pybind::PyCheckTensor(x.ptr()); });
