@@ -17,7 +17,15 @@ PAGES = [
     ROOT / "README.md",
     *(
         ROOT / f"docs/{name}.md"
-        for name in ("writing-an-op", "calling", "gradients", "cuda", "tensor", "extensions")
+        for name in (
+            "writing-an-op",
+            "calling",
+            "gradients",
+            "cuda",
+            "tensor",
+            "extensions",
+            "porting",
+        )
     ),
 ]
 

@@ -2,9 +2,11 @@ import gc
 
 import awkward
 import cupy
+import math_cases
 import pytest
 
-import customop.frameworks.cupy  # noqa: F401 - so that collecting alone tries it on the real CuPy
+import customop
+import customop.frameworks.cupy
 
 SPIN = """extern "C" __global__ void spin(long long cycles) {
   for (long long start = clock64(); clock64() - start < cycles;) {}
@@ -54,3 +56,33 @@ def test_a_write_to_a_view_reaches_its_array(ops):
     x = cupy.arange(6.0)
     ops.multiply_(x[::2], x[::-2])
     assert x.tolist() == [0, 1, 6, 3, 4, 5]
+
+
+@pytest.fixture(scope="module")
+def evaluate(shared_cache):
+    return customop.load_inline("cases", math_cases.SOURCE, "// Makes it a CUDA library.").evaluate
+
+
+# CuPy compiles each kernel on first use, so these are a few of each kind.
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sigmoid(a)",
+        "7 / a",
+        "argmax(a, 1)",
+        "cumsum(a,1,false,false,true)",
+        "std::get<1>(argsort(a, 0, true))",
+        "matmul(a, b)",
+        "gather(a, b,1)",
+        "masked_select(a, b)",
+        'put_along_axis(a, b, c, 1, "add")',
+        "concat({a, b})",
+        "auto v = transpose(a,{2,1,0}); add_(v, v); return a;",
+    ],
+)
+def test_array_math_on_a_side_stream_gives_the_cpus_answers(evaluate, text):
+    number = math_cases.NUMBERS[text]
+    inputs = next(math_cases.trials(text, "float32"))
+    with cupy.cuda.Stream(non_blocking=True):
+        got = evaluate([cupy.asarray(x) for x in inputs], number).get()
+    assert not math_cases.difference(got, evaluate(inputs, number))
