@@ -88,13 +88,17 @@ constexpr CustomopHost MakeHost() {
 
   host.create = [](const int64_t* sizes, int64_t rank, int32_t dtype, CustomopDevice device)
                     CUSTOMOP_HOT_PATH {
-                      return Made([&] { return Tensor::Create(sizes, rank, dtype, device); });
+                      return Made([&] {
+                        TensorRef tensor = Tensor::Create(sizes, rank, dtype, device);
+                        Reserve::Offer(*tensor);
+                        return tensor;
+                      });
                     };
   host.view = [](CustomopTensor* base, int64_t offset, const int64_t* sizes, int64_t rank) {
     return Made([&] { return UpToDate(Whole(base)).Slice(offset, sizes, rank); });
   };
-  host.retain = [](CustomopTensor* tensor) { Whole(tensor).Retain(); };
-  host.release = [](CustomopTensor* tensor) { Whole(tensor).Release(); };
+  host.retain = [](CustomopTensor* tensor) { Reserve::Retain(Whole(tensor)); };
+  host.release = [](CustomopTensor* tensor) { Reserve::Release(Whole(tensor)); };
   host.reshape = [](CustomopTensor* tensor, const int64_t* sizes, int64_t rank) {
     return Guarded([&] { Whole(tensor).Reshape(sizes, rank); });
   };
@@ -123,6 +127,7 @@ constexpr CustomopHost MakeHost() {
   host.return_tensor = [](CustomopCall* call, CustomopTensor* tensor) {
     return Guarded([&] {
       TensorRef result(static_cast<Tensor*>(tensor));
+      if (result) Reserve::Close(*result);
       // A result is no longer a view, so it need not keep its base alive.
       if (result && result->origin && UpToDate(*result).Unique()) result->origin.reset();
       Call::From(call).TakeTensor(std::move(result));
@@ -165,6 +170,7 @@ void Call::Run(const CustomopFunction& function, const CustomopValue* arguments,
   args = arguments;
   host = &kHost;
   context = function.context;
+  Reserve reserve;
   if (function.run(this) != 0) ThrowLastFailure();
 }
 

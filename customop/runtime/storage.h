@@ -17,6 +17,10 @@ class Counted {
   void Retain() { references_.fetch_add(1, std::memory_order_relaxed); }
   int References() const { return references_.load(std::memory_order_acquire); }
   bool Unique() const { return References() == 1; }
+  // For one who holds them all.
+  void SetReferences(int count) { references_.store(count, std::memory_order_relaxed); }
+  // For one who holds another besides.
+  void DropShared(int count) { references_.fetch_sub(count, std::memory_order_acq_rel); }
 
  protected:
   explicit Counted(int references = 1) : references_(references) {}

@@ -3,6 +3,7 @@
 
 #include "block_cache.h"
 #include "elements.h"
+#include "reserve.h"
 #include "storage.h"
 
 namespace customop::runtime {
@@ -49,6 +50,7 @@ class Tensor final : public CustomopTensor, public Counted {
 
   // Set on the dense copy that stands for a strided view.
   std::shared_ptr<Origin> origin;
+  Reserve::Claim claim;
 
  private:
   friend class Loan;

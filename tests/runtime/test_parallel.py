@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from memory import resident_growth
 
 needs_two_cpus = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
 
@@ -40,6 +41,16 @@ def test_nested_loops_from_many_threads_all_finish(loops):
     with ThreadPoolExecutor(8) as pool:
         results = list(pool.map(lambda i: loops.cover(0, 50 + i, 1, 20), range(400)))
     assert all((result[:, 0] == 20).all() for result in results)
+
+
+@pytest.mark.parametrize("copies", [1, 7, 30])
+def test_handles_shared_between_threads_are_counted_exactly(loops, copies):
+    def call():
+        out = loops.handles(1 << 17, copies, returned=True)
+        assert out[0] == out.ctypes.data, "a count that is too high forces a copy"
+        assert loops.handles(1 << 17, copies, returned=False).tolist() == [0]
+
+    assert resident_growth(call, times=40) < 16 << 20
 
 
 @needs_two_cpus

@@ -63,3 +63,27 @@ Tensor OpenMpTeam(const Tensor& x) {
   return customop::full_like(x, threads);
 }
 PD_BUILD_OP(openmp_team).Inputs({"X"}).Outputs({"Out"}).SetKernelFn(PD_KERNEL(OpenMpTeam));
+
+// Two threads copy and drop handles to the kernel's first tensor, which holds its own address.
+// Unless it is returned, the other thread has the last handle.
+std::vector<Tensor> Handles(int64_t size, int copies, bool returned) {
+  Tensor first = customop::ones({size}, DataType::INT64);
+  first.data<int64_t>()[0] = reinterpret_cast<int64_t>(first.data());
+  const auto churn = [copies](const Tensor& tensor) {
+    for (int round = 0; round < 200; ++round) std::vector<Tensor>(copies, tensor).clear();
+  };
+  std::atomic<bool> done{false};
+  std::thread other([&, own = first] {
+    churn(own);
+    while (!done) std::this_thread::yield();
+  });
+  churn(first);
+  if (!returned) first = customop::zeros({1}, DataType::INT64);
+  done = true;
+  other.join();
+  return {first};
+}
+PD_BUILD_OP(handles)
+    .Outputs({"Out"})
+    .Attrs({"size: int64_t", "copies: int", "returned: bool"})
+    .SetKernelFn(PD_KERNEL(Handles));
