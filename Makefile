@@ -8,8 +8,9 @@ CXX_FILES = $(shell find customop tests examples benchmarks \
 
 SANITIZED := $(CURDIR)/build/sanitized
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
-# The others test the builder and the packaging, whose code is Python.
-RUNTIME_TESTS := --ignore tests/builder --ignore tests/packaging
+# Not those of the builder and packaging, which are Python, nor those that need Clang's sanitizer
+# or optimised code.
+RUNTIME_TESTS := --ignore tests/builder --ignore tests/packaging -k 'not clang and not optimiser'
 
 .PHONY: demo test test-compat test-gpu test-matrix test-sanitize lint format bench chart ptx
 

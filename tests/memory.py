@@ -1,9 +1,14 @@
+import ctypes
 import gc
 import os
 from pathlib import Path
 
 
 def resident_bytes():
+    # AddressSanitizer holds on to freed memory, but knows how much is in use.
+    if in_use := getattr(ctypes.pythonapi, "__sanitizer_get_current_allocated_bytes", None):
+        in_use.restype = ctypes.c_size_t
+        return in_use()
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 

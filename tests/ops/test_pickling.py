@@ -1,5 +1,6 @@
 import copy
 import hashlib
+import os
 import pickle
 import pickletools
 import subprocess
@@ -48,7 +49,8 @@ def elsewhere(value, script, dumps=pickle.dumps):
         [sys.executable, "-c", head + script],
         input=dumps(value),
         capture_output=True,
-        env={"PYTHONPATH": str(Path(customop.__file__).parents[1]), "PATH": ""},
+        env={"PYTHONPATH": str(Path(customop.__file__).parents[1]), "PATH": ""}
+        | {name: os.environ.get(name, "") for name in ("LD_PRELOAD", "ASAN_OPTIONS")},
     )
     assert done.returncode == 0, done.stderr.decode()
     return done.stdout.decode().strip()

@@ -64,3 +64,9 @@ def test_a_debug_build_points_to_the_users_line():
         assert f"planted.cc:{number}" in report
     assert "refused" in thrown
     assert "\nok: cube(" in thrown
+
+
+def test_paddle_runs_under_the_sanitizer():
+    script = "import paddle; x = paddle.ones([64, 64]); print(int((x @ x)[0, 0]))"
+    command = [sys.executable, "-m", "customop", "debug", sys.executable, "-c", script]
+    assert subprocess.check_output(command, text=True) == "64\n"
