@@ -229,7 +229,18 @@ CASES = {
         slice(transpose(a,{2,1,0}),{0},{1},{3},{1},{})
         slice(transpose(a,{2,1,0}),{1},{1},{2},{1},{})
         unsqueeze(slice(a,{2},{1},{3},{1},{}),{0}) split(a,{1,1},0)[0] expand(a,{2,3,4})
+        reshape(slice(a,{2},{1},{3},{1},{}),{6,2}) reshape(slice(a,{2},{1},{3},{1},{}),{2,6})
+        reshape(slice(a,{2},{1},{2},{1},{}),{-1}) flatten(slice(a,{2},{1},{3},{1},{}),0,1)
+        reshape(transpose(a,{2,1,0}),{2,2,3,2}) slice(a,{2},{1},{2},{1},{}).contiguous()
         flip(a,{0}) tile(a,{1}) cast(a,a.dtype()) assign(a) concat({a}) sum(a,{1})""",
+        CUBE,
+    ),
+    **each(
+        [
+            "auto v = transpose(a,{{2,1,0}}), w = {}; add_(w, w); return v;",
+            "auto v = transpose(a,{{2,1,0}}), w = {}; add_(v, v); return w;",
+        ],
+        "v.contiguous() reshape(v,{-1}) unsqueeze(v,{0}) flatten(v,0,2)",
         CUBE,
     ),
     "auto v = slice(a, {1}, {1}, {2}, {1}, {}); assign_out_(b, v); return a;": ([(2, 3), (2, 1)],),

@@ -46,6 +46,30 @@ TensorRef Alias(const Tensor& tensor) {
   return alias;
 }
 
+// Whether strides could describe `view` in the origin's base: it joins no axes that lie apart.
+bool FitsStrides(const Origin& origin, const Tensor& view) {
+  const int64_t* sizes = origin.copy->shape.sizes;
+  const int64_t* view_size = view.shape.sizes + view.shape.rank;
+  int64_t inner = 1, view_inner = 1, next_stride = 0;
+  for (int64_t axis = origin.strides.rank; axis-- > 0 && inner < view.numel;) {
+    if (sizes[axis] == 1) continue;
+    if (origin.strides.sizes[axis] != next_stride) {
+      while (view_inner < inner) view_inner *= *--view_size;
+      if (view_inner != inner) return false;
+    }
+    inner *= sizes[axis];
+    next_stride = origin.strides.sizes[axis] * sizes[axis];
+  }
+  return true;
+}
+
+// As in Paddle, a reshape of a strided view is a view only if it can be.
+TensorRef Inheriting(const Tensor& base, TensorRef view) {
+  if (base.origin && !FitsStrides(*base.origin, *view)) return view->Clone();
+  view->origin = base.origin;
+  return view;
+}
+
 CustomopShape ReadIntegers(PyObject* tuple) {
   CustomopShape integers;
   integers.rank = std::min<int64_t>(PyTuple_Size(tuple), CUSTOMOP_MAX_RANK);
@@ -233,9 +257,7 @@ class Computation {
     const bool is_view = base && distance < base->bytes() && base->dtype == dense.dtype;
     const int64_t offset = distance / ItemSize(dense.dtype);
     if (is_view && first == dense.data) {
-      TensorRef view = base->Slice(offset, dense.sizes, dense.rank);
-      view->origin = base->origin;
-      return view;
+      return Inheriting(*base, base->Slice(offset, dense.sizes, dense.rank));
     }
 
     TensorRef tensor = storage ? Tensor::On(std::move(storage), dense) : CopyOf(dense);
@@ -290,6 +312,12 @@ void Compute(const char* function, const CustomopValue* args, int64_t num_args,
   } catch (const Failure& failure) {
     throw Failure(failure.kind, function + (": " + failure.message));
   }
+}
+
+TensorRef ViewOf(const Tensor& base, int64_t offset, const int64_t* sizes, int64_t rank) {
+  TensorRef view = UpToDate(base).Slice(offset, sizes, rank);
+  if (base.origin && view->SameTypeAndShape(base)) return view->Clone();
+  return Inheriting(base, std::move(view));
 }
 
 void CatchUpWithOrigin(Origin& origin) {

@@ -20,6 +20,9 @@ struct Origin {
   std::atomic<uint32_t> writes;
 };
 
+// CustomopHost::view. Of a strided view in its own shape, which is contiguous(), it is a copy.
+TensorRef ViewOf(const Tensor& base, int64_t offset, const int64_t* sizes, int64_t rank);
+
 void CatchUpWithOrigin(Origin& origin);
 void WriteThroughOrigin(Origin& origin, const std::function<void()>& write);
 

@@ -95,7 +95,7 @@ constexpr CustomopHost MakeHost() {
                       });
                     };
   host.view = [](CustomopTensor* base, int64_t offset, const int64_t* sizes, int64_t rank) {
-    return Made([&] { return UpToDate(Whole(base)).Slice(offset, sizes, rank); });
+    return Made([&] { return ViewOf(Whole(base), offset, sizes, rank); });
   };
   host.retain = [](CustomopTensor* tensor) { Reserve::Retain(Whole(tensor)); };
   host.release = [](CustomopTensor* tensor) { Reserve::Release(Whole(tensor)); };
