@@ -1,6 +1,7 @@
 #include "described_family.h"
 
 #include "failure.h"
+#include "interpreter.h"
 #include "numpy_family.h"
 
 namespace customop::runtime {

@@ -6,6 +6,7 @@
 
 #include "failure.h"
 #include "gpu.h"
+#include "interpreter.h"
 
 namespace customop::runtime {
 namespace {

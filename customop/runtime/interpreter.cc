@@ -29,21 +29,6 @@ int RaiseAgain(void* error) {
   return -1;
 }
 
-int32_t KindOf(PyObject* exception) {
-  const std::pair<PyObject*, int32_t> kinds[] = {
-      {PyExc_ValueError, CUSTOMOP_ERROR_VALUE},
-      {PyExc_ArithmeticError, CUSTOMOP_ERROR_VALUE},
-      {PyExc_TypeError, CUSTOMOP_ERROR_TYPE},
-      {PyExc_IndexError, CUSTOMOP_ERROR_INDEX},
-      {PyExc_NotImplementedError, CUSTOMOP_ERROR_UNIMPLEMENTED},
-      {PyExc_MemoryError, CUSTOMOP_ERROR_MEMORY},
-  };
-  for (const auto& [type, kind] : kinds) {
-    if (PyErr_GivenExceptionMatches(exception, type)) return kind;
-  }
-  return CUSTOMOP_ERROR_KERNEL;
-}
-
 }  // namespace
 
 void PythonScope::Initialize() {

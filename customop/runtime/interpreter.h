@@ -47,4 +47,15 @@ class Untraced {
 // Clears Python's error and gives it as a Failure of the same kind.
 Failure TakePythonError();
 
+// Runs `body` with the GIL, for a kernel. A Python error becomes a Failure.
+template <class Body>
+auto WithGil(Body&& body) {
+  const PythonScope python;
+  try {
+    return body();
+  } catch (const PythonError&) {
+    throw TakePythonError();
+  }
+}
+
 }  // namespace customop::runtime

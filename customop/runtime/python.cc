@@ -5,8 +5,10 @@
 namespace customop::runtime {
 namespace {
 
+// A kind is raised as its first type.
 const std::pair<int32_t, PyObject* const*> kExceptionTypes[] = {
     {CUSTOMOP_ERROR_VALUE, &PyExc_ValueError},
+    {CUSTOMOP_ERROR_VALUE, &PyExc_ArithmeticError},
     {CUSTOMOP_ERROR_TYPE, &PyExc_TypeError},
     {CUSTOMOP_ERROR_INDEX, &PyExc_IndexError},
     {CUSTOMOP_ERROR_UNIMPLEMENTED, &PyExc_NotImplementedError},
@@ -32,21 +34,11 @@ PyObject* RaiseInPython(const std::string& op) {
   return nullptr;
 }
 
-void ThrowPythonErrorAsFailure() {
-  int32_t kind = CUSTOMOP_ERROR_KERNEL;
-  for (const auto& [known, type] : kExceptionTypes) {
-    if (PyErr_ExceptionMatches(*type)) kind = known;
+int32_t KindOf(PyObject* exception) {
+  for (const auto& [kind, type] : kExceptionTypes) {
+    if (PyErr_GivenExceptionMatches(exception, *type)) return kind;
   }
-  PyObject *type, *value, *traceback;
-  PyErr_Fetch(&type, &value, &traceback);
-  PyErr_NormalizeException(&type, &value, &traceback);
-  const Owned held[] = {Owned(type), Owned(value), Owned(traceback)};
-  const Owned text(kind == CUSTOMOP_ERROR_KERNEL
-                       ? PyUnicode_FromFormat("%s: %S", Py_TYPE(value)->tp_name, value)
-                       : PyObject_Str(value));
-  const char* message = text ? PyUnicode_AsUTF8(text.get()) : nullptr;
-  PyErr_Clear();
-  throw Failure(kind, message ? message : "an unprintable Python exception");
+  return CUSTOMOP_ERROR_KERNEL;
 }
 
 }  // namespace customop::runtime

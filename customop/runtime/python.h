@@ -50,6 +50,9 @@ void BesideAnyError(Body&& body) {
 // Sets Python's error from the exception being handled, naming `op` if given. Returns null.
 PyObject* RaiseInPython(const std::string& op);
 
+// The kind of failure that is nearest to a Python exception.
+int32_t KindOf(PyObject* exception);
+
 // Runs `body` while other threads run Python. It is no destructor that retakes the GIL, because at
 // shutdown that ends a daemon thread by unwinding it.
 template <class Body>
@@ -78,21 +81,6 @@ class HoldGil {
  private:
   PyGILState_STATE state_;
 };
-
-// Clears Python's error, and throws it as a Failure of the nearest kind.
-[[noreturn]] void ThrowPythonErrorAsFailure();
-
-// Runs `body` with the GIL, for a kernel. A Python error becomes a Failure.
-template <class Body>
-auto WithGil(Body&& body) {
-  if (!PythonIsRunning()) throw std::runtime_error("Python is shutting down");
-  const HoldGil gil;
-  try {
-    return body();
-  } catch (const PythonError&) {
-    ThrowPythonErrorAsFailure();
-  }
-}
 
 // Runs `body`, which gives an Owned, at the edge of a function that Python calls.
 template <class Body>
