@@ -238,7 +238,9 @@ class Compiler:
         if prefix and prefix.entry:
             kept = prefix.entry.record.system
             read += [path for path, fact in kept.items() if fact.kind == CONTENT]
-        facts, pinned = survey.headers(list(dict.fromkeys(read)), source.text or "", search)
+        # Any flag may be a macro that names a file.
+        text = "\n#define ".join([source.text or "", *flags])
+        facts, pinned = survey.headers(list(dict.fromkeys(read)), text, search)
         facts |= {path: self._attempt.lookup.disk.observe(path) for path in files_named_in(flags)}
         # Debug information and flags that could not be made portable name the files where they are.
         pinned = pinned or any(map(_DEBUG_FLAG.match, flags)) or self._spec.hides_folder(flags)

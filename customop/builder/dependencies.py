@@ -21,6 +21,9 @@ _MENTION = re.compile(
          [ \t]* (?: "([^"\r\n\0]+)" | <([^>\r\n\0]+)> | (?=[\w/\\]) )""",
     re.VERBOSE,
 )
+_COMPUTED_TEST = re.compile(rb"__has_include(?:_next)?[ \t]*\([ \t]*\w")
+_NAMING_LINE = re.compile(rb"(?m)^[ \t]*\#[ \t]*(?:define|if|elif)\b.*|(?i:incbin).*(?:\n.*)?")
+_FILE_NAME = re.compile(rb"""(?<=["<])[^"<>\n\\\0]{1,1024}(?=\\?[">])""")
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,16 @@ class SearchPath:
 
 @dataclass(frozen=True)
 class Mentions:
-    """The headers that a file's text names. `computed` is true if a macro names one."""
+    """The headers that a file's text names. `computed` is true if a macro names one.
+
+    No depfile lists what the assembler `embeds`, or what `__has_include(MACRO)` `tests` for.
+    """
 
     quoted: frozenset[str]
     angled: frozenset[str]
     computed: bool
+    embeds: bool
+    tests: bool
 
 
 def parse_depfile(text: str) -> list[str]:
@@ -80,13 +88,21 @@ def parse_mentions(text: bytes) -> Mentions:
         frozenset(os.fsdecode(quoted) for quoted, _ in found if quoted),
         frozenset(os.fsdecode(angled) for _, angled in found if angled),
         (b"", b"") in found,
+        b".incbin" in text,
+        bool(_COMPUTED_TEST.search(text)),
     )
 
 
+def possible_names(text: bytes) -> set[str]:
+    """What a macro, a condition or `.incbin` in this text might mean as a file's name."""
+    lines = _NAMING_LINE.findall(text)
+    return {os.fsdecode(name) for line in lines for name in _FILE_NAME.findall(line)}
+
+
 def files_named_in(flags: Iterable[str]) -> list[str]:
-    """Response files, archives, linker scripts, profiles and the like."""
+    """Archives, linker scripts, profiles and the like."""
     inputs = [flag for flag in flags if not flag.startswith(("-D", "-Wl,-Map"))]
-    parts = [part for flag in inputs for part in (flag.removeprefix("@"), *re.split("[,=]", flag))]
+    parts = [part for flag in inputs for part in (flag, *re.split("^@|^-T|[,=]@?", flag))]
     return [part for part in dict.fromkeys(parts) if os.path.isabs(part) and os.path.isfile(part)]
 
 
@@ -98,12 +114,13 @@ class Survey:
         self._observe = functools.cache(disk.observe)
         self._presence = functools.cache(presence)
         self._mentions = functools.cache(lambda path: parse_mentions(Path(path).read_bytes()))
+        self._guesses = functools.cache(lambda path: possible_names(Path(path).read_bytes()))
         self._look = functools.cache(self._look_in)
         self._is_system = functools.cache(self._belongs_to_system)
         self._portable = functools.cache(self._portable_names)
 
     def headers(self, read: Sequence[str], text: str, search: SearchPath) -> tuple[Facts, bool]:
-        """The facts for a compile that read these files and this inline text.
+        """The facts for a compile that read these files, and this text that is in no file.
 
         Also whether any of them names a header by an absolute path, which does not move.
         """
@@ -117,12 +134,18 @@ class Survey:
             for path in read
             if is_within(path, folder)
         }
-        scanned = [
-            (os.path.dirname(path), self._mentions(path))
+        own = [
+            path
             for path, fact in facts.items()
             if fact.kind == CONTENT and not self._is_system(path, search.system)
         ]
+        scanned = [(os.path.dirname(path), self._mentions(path)) for path in own]
         inline = parse_mentions(os.fsencode(text))
+        every = [inline, *(mentions for _, mentions in scanned)]
+        embeds, guesses = any(each.embeds for each in every), set()
+        if embeds or any(each.tests for each in every):
+            guesses = possible_names(os.fsencode(text)).union(*map(self._guesses, own))
+        names |= guesses
         searches: set[tuple[str, tuple[str, ...]]] = set()
         searches.update((name, ()) for name in names | inline.quoted | inline.angled)
         for folder, mentions in scanned:
@@ -135,7 +158,11 @@ class Survey:
             used = [index for index, (_, fact) in enumerate(looks) if fact.digest in digests]
             for path, fact in looks[: used[-1] + 1 if used else None]:
                 unread = fact.digest and fact.digest not in digests
-                facts.setdefault(path, Fact(FILE) if unread else fact)
+                embedded = embeds and name in guesses
+                facts.setdefault(path, Fact(FILE) if unread and not embedded else fact)
+                # GCC reads a precompiled header in place of the one beside it, and lists neither.
+                if unread and self._presence(f"{path}.gch").kind == FILE:
+                    facts[f"{path}.gch"] = self._observe(f"{path}.gch")
         return facts, any(os.path.isabs(name) for name, _ in searches)
 
     def divide(self, facts: Facts, search: SearchPath, pinned: bool) -> tuple[Facts, Facts]:

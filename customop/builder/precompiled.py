@@ -17,7 +17,7 @@ _OPENING = re.compile(
     re.VERBOSE | re.ASCII,
 )
 # These put other text before the source's first line, or might.
-_FORCING_FLAGS = ("-include", "--include", "-imacros", "-iquote", "-Wp,", "-X", "@")
+_FORCING_FLAGS = ("-include", "--include", "-imacros", "-iquote", "-Wp,", "-X")
 
 
 def opening_includes(source: Source, flags: tuple[str, ...]) -> str | None:

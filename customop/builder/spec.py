@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -25,6 +26,13 @@ HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".hxx", ".cuh")
 FOLDER_FLAGS = ("-I", "-L", "-isystem", "-iquote", "-idirafter")
 # The word after one of these is for another program, and is left as it is.
 PASSING_FLAGS = ("-Xclang", "-Xcompiler", "-Xlinker", "-Xpreprocessor", "--compiler-options")
+# These would change or move the list of headers that the builder asks for. The last take a value.
+_DEPFILE_FLAG = re.compile(
+    r"(-Wp,)?-MM?D(,[^,]*)?|-MP|--write-(user-)?dependencies|-M[FTQ](?P<value>.*)"
+)
+_JOINED_INPUT = re.compile(
+    r"(-include|-imacros|-B|-T|--(?:include|imacros|sysroot)=|-(?:specs|fplugin|fprofile-use)=)(.+)"
+)
 LONGEST_NAME = 128
 # AVX-512 would tie a build to few machines, for little gain.
 HIGHEST_CPU_LEVEL = 3
@@ -57,6 +65,8 @@ class BuildSpec:
     cpu_level: int = 0
     cxx_prelude: str = ""
     cuda_prelude: str = ""
+    #: The files that some of the flags were read from.
+    response_files: tuple[str, ...] = ()
 
     @property
     def uses_cuda(self) -> bool:
@@ -159,13 +169,19 @@ def make_spec(
         raise ValueError(f"{name} has no sources: give at least one of {', '.join(LANGUAGES)}")
     includes = [word for path in _paths("include path", include_paths) for word in ("-I", path)]
     libraries = [word for path in _paths("library path", library_paths) for word in ("-L", path)]
+    read: list[str] = []
+    cxx, cuda, link = ([*plain_flags(given, read)] for given in (cxx_flags, cuda_flags, link_flags))
+    for word, folder in with_folders(link):
+        if folder not in (None, word) and _suffix(word) in LANGUAGES:
+            raise ValueError(f"{word} is among the link flags; list it in sources")
     return BuildSpec(
         name,
         sources,
-        cxx_flags=(*includes, *_flags(cxx_flags)),
-        cuda_flags=(*includes, *_flags(cuda_flags)),
-        link_flags=(*libraries, *_flags(link_flags)),
+        cxx_flags=(*includes, *cxx),
+        cuda_flags=(*includes, *cuda),
+        link_flags=(*libraries, *link),
         cpu_level=min(cpu_level, HIGHEST_CPU_LEVEL),
+        response_files=tuple(read),
     )
 
 
@@ -231,31 +247,42 @@ def _paths(what: str, given: Paths) -> list[str]:
     return [_one_line(what, absolute(word)) for word in _words(what, given)]
 
 
-def _flags(given: Paths) -> Iterator[str]:
+def _expanded(given: Paths, read: list[str], within: tuple[str, ...] = ()) -> Iterator[str]:
+    """The words, with each `@file` replaced by its own. Those files are added to `read`."""
     if isinstance(given, dict):
         raise TypeError("flags must be a list of str, got dict")
-    if isinstance(given, str):
-        import shlex
+    for word in _words("flag", shlex.split(given) if isinstance(given, str) else given):
+        if word.startswith("@"):
+            if (path := absolute(word[1:])) in within:
+                raise ValueError(f"the response file {path} names itself")
+            read.append(path)
+            with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+                yield from _expanded(file.read(), read, (*within, path))
+        elif word:
+            yield _one_line("flag", word)
 
-        given = shlex.split(given)
-    words = iter([_one_line("flag", word) for word in _words("flag", given) if word])
+
+def plain_flags(given: Paths, read: list[str]) -> Iterator[str]:
+    """Flags that hide no others, and mean the same in any folder."""
+    words = _expanded(given, read)
     for word in words:
         flag = next((flag for flag in FOLDER_FLAGS if word.startswith(flag)), None)
         if word in PASSING_FLAGS:
             yield from (word, next(words, ""))
         elif flag:
-            folder = word.removeprefix(flag).removeprefix("=") or next(words, None)
+            folder = word.removeprefix(flag).lstrip(" ").removeprefix("=") or next(words, None)
             if folder is None:
                 raise ValueError(f"the flag {flag} needs a folder after it")
             yield from (flag, absolute(folder))
-        elif word.startswith("@"):
-            yield "@" + absolute(word[1:])
+        elif depfile := _DEPFILE_FLAG.fullmatch(word):
+            if depfile["value"] == "":
+                next(words, None)
         elif word.startswith("-Wl,"):
-            yield re.sub(r"(?<=[,=])[^,=-][^,=]*", lambda part: _if_path(part[0]), word)
-        elif not word.startswith("-"):
-            yield _if_path(word)
+            yield re.sub(r"(?<=[,=@])[^,=@-][^,=]*", lambda part: _if_path(part[0]), word)
+        elif joined := _JOINED_INPUT.fullmatch(word):
+            yield joined[1] + _if_path(joined[2])
         else:
-            yield word
+            yield word if word.startswith("-") else _if_path(word)
 
 
 def _if_path(word: str) -> str:

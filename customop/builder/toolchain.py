@@ -7,7 +7,7 @@ import sys
 from typing import NamedTuple
 
 from customop.builder.facts import PROGRAM, PROGRAM_BYTES, Disk
-from customop.builder.spec import absolute
+from customop.builder.spec import absolute, plain_flags
 from customop.errors import BuildError
 
 SYSTEM_NVCC = "/usr/local/cuda/bin/nvcc"
@@ -77,7 +77,8 @@ def find_cxx() -> tuple[str, ...]:
         raise BuildError(f"CXX is {setting!r}, which is not a command: {error}") from None
     if not (found := which(first)):
         raise BuildError(f"CXX is {setting!r}, but {first} is not a program. {fix}")
-    return (found, *(absolute(word) if os.path.isfile(word) else word for word in rest))
+    words = (absolute(word) if os.path.isfile(word) else word for word in rest)
+    return (found, *plain_flags(words, []))
 
 
 def find_nvcc() -> str:

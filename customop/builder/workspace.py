@@ -4,6 +4,7 @@ Ninja judges freshness by mtime, so it is never asked to: it is given only the s
 """
 
 import os
+import re
 import select
 import shlex
 import subprocess
@@ -20,11 +21,13 @@ from customop.errors import BuildError
 
 ENVIRONMENT = {
     "LC_ALL": "C",  # The compilers' messages are parsed.
+    "NINJA_STATUS": "[] ",  # So are ninja's.
     "TMPDIR": ".",
     "CCACHE_NODIRECT": "1",  # Its direct mode misses a new header that shadows an old one.
     "CCACHE_BASEDIR": "",  # It would make the paths in depfiles relative.
 }
 SECONDS_TO_STOP = 5
+_COLOUR = re.compile(rb"\x1b\[[0-9;]*[mK]")
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,9 @@ class Workspace:
             log = self.folder / f"{step.name}.log"
             if log.exists():
                 done = (self.folder / f"{step.name}.done").exists()
-                outcomes[step.name] = Outcome(step, done, os.fsdecode(log.read_bytes()))
+                outcomes[step.name] = Outcome(
+                    step, done, os.fsdecode(_COLOUR.sub(b"", log.read_bytes()))
+                )
         if len(outcomes) < len(steps) and all(each.succeeded for each in outcomes.values()):
             raise BuildError(f"ninja stopped before it had run every step:\n{said}")
         return outcomes

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from customop import __version__
 from customop.errors import BuildError, LibraryError
 from customop.guards import RootGuardManager
 from customop.ops import library
@@ -22,6 +23,7 @@ DEFAULT_LIMIT = 64
 #: Of one value, as source text.
 LONGEST_LITERAL = 1 << 16
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_RELEASE = f"{__version__}\n".encode()
 
 
 class Specialization(NamedTuple):
@@ -55,17 +57,20 @@ class Variant:
 
 
 def pack_origin(origin: library.Origin) -> bytes:
-    """As bytes, it can be compared, and can travel in a pickle that later releases must open."""
-    return zlib.compress(pickle.dumps(origin), 1)
+    """As bytes, it can be compared, and can travel in a pickle that later releases must open.
+
+    No two are equal: between two loads of one build, a header that only variants read may change.
+    """
+    return _RELEASE + zlib.compress(pickle.dumps((origin, os.urandom(16))), 1)
 
 
 def _unpack_origin(packed: bytes | None) -> library.Origin:
     if packed is None:
         raise BuildError("its library came already built, and its sources are not known")
-    try:
-        return pickle.loads(zlib.decompress(packed))  # type: ignore[no-any-return]
-    except (AttributeError, ImportError, TypeError):
-        raise BuildError("another release of customop built its library") from None
+    if not packed.startswith(_RELEASE):
+        raise BuildError("another release of customop built its library")
+    origin: library.Origin = pickle.loads(zlib.decompress(packed.removeprefix(_RELEASE)))[0]
+    return origin
 
 
 def limit() -> int:

@@ -26,7 +26,7 @@ def project_files(spec: BuildSpec, root: Path) -> list[str]:
             waiting += _includes(path, [path.parent, *folders], root)
     libraries = [flag[2:] for flag in spec.link_flags if flag.startswith("-l")]
     linked = [
-        *map(Path, files_named_in(spec.link_flags)),
+        *map(Path, (*files_named_in(spec.link_flags), *spec.response_files)),
         *(folder / f"lib{name}.a" for folder in folders for name in libraries),
     ]
     found.update(Path(os.path.normpath(path)) for path in linked if path.is_file())

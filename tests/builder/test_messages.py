@@ -133,3 +133,10 @@ def test_jobs_fit_a_containers_limits(project, monkeypatch, files, jobs):
     for name, text in files.items():
         project.write(name, text)
     assert job_count(project.folder, project.write("own", "0::/pod/job\n")) == jobs
+
+
+def test_colours_do_not_hide_the_place_of_an_error(project):
+    source = project.source("oops")
+    with pytest.raises(BuildError) as caught:
+        project.build(cxx_flags=["-fdiagnostics-color=always"])
+    assert str(caught.value).startswith(f"{source}:2:")

@@ -324,3 +324,63 @@ def test_ccache_is_used_and_does_not_hide_a_shadowing_header(project):
     assert project.value(include_paths=project.folder / "inc") == 1
     statistics = subprocess.check_output(["ccache", "--print-stats"], text=True)
     assert "preprocessed_cache_hit\t1\n" in statistics
+
+
+@pytest.mark.parametrize("flags", ["-MMD", "-MMD -MP -MF x.d -MTx", "-Wp,-MD,x.d"])
+def test_the_users_own_depfile_flags_hide_no_header(project, flags):
+    project.source("V", "#include <v.h>")
+    for value in (1, 2):
+        header = project.write("inc/v.h", f"#define V {value}\n")
+        assert project.value(cxx_flags=[*flags.split(), "-isystem", header.parent]) == value
+
+
+def test_response_files_are_followed_into_others_and_from_cxx(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    project.source("A + B")
+    project.write("outer", "@inner")
+    project.setenv("CXX", "g++ @own")
+    for a, b in [(1, 10), (2, 10), (2, 20)]:
+        project.write("inner", f"'-DA=({a} + 0)'\r\n")
+        project.write("own", f"-DB={b}")
+        assert project.value(cxx_flags=["@outer"]) == a + b
+    project.write("inner", "@outer")
+    with pytest.raises(ValueError, match="outer names itself"):
+        project.value(cxx_flags=["@outer"])
+
+
+@pytest.mark.parametrize("flags", ["-includev.h", "--include=v.h", "'-I .' -include v.h"])
+def test_a_relative_path_inside_a_flag_is_found_and_watched(project, monkeypatch, flags):
+    monkeypatch.chdir(project.folder)
+    project.source("V")
+    for value in (1, 2):
+        project.write("v.h", f"#define V {value}\n")
+        assert project.value(cxx_flags=flags) == value
+
+
+def test_a_file_that_the_assembler_embeds_is_watched(project):
+    embed = r'__asm__(".pushsection .rodata\ntable: .incbin \"table.bin\"\n.popsection");'
+    project.source("table[0]", f"{embed}\nextern const char table[];")
+    for value in (1, 2):
+        project.write("table.bin", bytes([value]))
+        assert project.value(include_paths=project.folder) == value
+
+
+@pytest.mark.parametrize(("head", "flags"), [('#define H "x.h"', []), ("", ['-DH="x.h"'])])
+def test_has_include_follows_a_file_that_a_macro_names(project, head, flags):
+    project.source("V", f"{head}\n#if __has_include(H)\n#define V 1\n#else\n#define V 0\n#endif")
+    assert project.value(cxx_flags=flags) == 0
+    project.write("x.h", "")
+    assert project.value(cxx_flags=flags) == 1
+
+
+def test_the_users_own_precompiled_header_is_watched(project):
+    project.source("V", '#include "v.h"')
+    for value in (1, 2):
+        header = project.write("v.h", f"#define V {value}\n")
+        subprocess.run(["gcc", "-O3", "-fPIC", "-pthread", "-fwrapv", header], check=True)
+        assert project.value() == value
+
+
+def test_a_source_among_the_link_flags_is_refused_as_its_headers_would_go_unseen(project):
+    with pytest.raises(ValueError, match="list it in sources"):
+        project.spec(link_flags=[project.source(1)])

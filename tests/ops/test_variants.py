@@ -92,6 +92,13 @@ def test_an_edit_that_only_variants_see_takes_effect_on_the_next_load(load):
     assert [second(X, 1)[0], first(X, 1)[0]] == [4011, 3011]
 
 
+def test_so_does_an_edit_to_a_header_that_only_variants_read(load, tmp_path):
+    header = '#ifdef N\n#include "fast.h"\n#else\n#define N 0\n#define BASE 0\n#endif\n'
+    for base in (3000, 4000):
+        (tmp_path / "fast.h").write_text(f"#define BASE {base}\n")
+        assert load(header).mark.specialize(N="a")(X, 1)[0] == base + 11
+
+
 def test_a_library_that_came_built_has_no_variants(load, tmp_path):
     shipped = shutil.copy(load().__file__, tmp_path / "shipped.so")
     assert_cannot_build(customop.load_library(shipped).mark, "came already built")
