@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from customop.errors import BuildError, DeclarationError, KernelError, LibraryError
-from customop.loader import get_build_directory, load, load_inline, load_library
-from customop.ops.op import Op
-from customop.ops.shapes import Spec
 
 if TYPE_CHECKING:
+    from customop.loader import get_build_directory, load, load_inline, load_library
+    from customop.ops.op import Op
+    from customop.ops.shapes import Spec
     from customop.packaging import BuildExtension, CppExtension, CUDAExtension, setup
     from customop.tensor import (
         StringTensor,
@@ -22,16 +22,16 @@ if TYPE_CHECKING:
     )
     from customop.tensor import abs as abs
 
-# The names that a cached load does not need, and the module that each is imported from when used.
-_LAZY = dict.fromkeys(
-    (
-        *("StringTensor", "Tensor", "abs", "from_dlpack", "is_compiled_with_cuda"),
-        *("ones", "set_device", "to_tensor", "zeros"),
-    ),
-    "customop.tensor",
-) | dict.fromkeys(
-    ("BuildExtension", "CppExtension", "CUDAExtension", "setup"), "customop.packaging"
-)
+# A name is imported when it is first used, so that no command or load pays for another's modules.
+_MODULES = {
+    "loader": "get_build_directory load load_inline load_library",
+    "ops.op": "Op",
+    "ops.shapes": "Spec",
+    "packaging": "BuildExtension CppExtension CUDAExtension setup",
+    "tensor": """StringTensor Tensor abs from_dlpack is_compiled_with_cuda ones set_device to_tensor
+        zeros""",
+}
+_LAZY = {name: f"customop.{module}" for module in _MODULES for name in _MODULES[module].split()}
 
 __version__ = "0.1.0"
 

@@ -37,6 +37,8 @@ class _Origin(NamedTuple):
     spec: BuildSpec
     build_directory: str | None
     record: Record
+    #: Sets this load apart: before the next, a header that only variants read may change.
+    nonce: bytes
 
     def build_variant(self, cxx_prelude: str, cuda_prelude: str) -> str:
         from customop.builder.variants import variant_for
@@ -172,7 +174,7 @@ def _open(spec: BuildSpec, build_directory: StrPath | None, verbose: bool) -> Mo
     cache = Cache.at(build_directory)
     while True:
         entry = entry_for(spec, cache, verbose)
-        origin = _Origin(spec, cache.root if build_directory else None, entry.record)
+        origin = _Origin(spec, cache.root if build_directory else None, entry.record, os.urandom(8))
         try:
             return open_library(entry.path, spec.name, origin.build_variant)
         except LibraryError:

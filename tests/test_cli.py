@@ -87,7 +87,7 @@ def test_doctor_fails_without_a_compiler_but_not_for_want_of_nvcc(run, monkeypat
     monkeypatch.setattr(toolchain, "which", lambda _: None)
     report = run("doctor", status=1)
     assert "C++ compiler: FAILED: CXX is 'no-such-compiler'" in report
-    assert re.search(r"nvcc: +none: .*customop\[cuda\]", report)
+    assert re.search(r"nvcc: +none: .*set CUDA_HOME", report)
 
 
 @pytest.mark.parametrize(
@@ -113,3 +113,21 @@ def test_a_failure_is_a_message_and_a_status(run, words, text):
 def test_it_runs_as_a_module():
     done = subprocess.run([sys.executable, "-m", "customop"], capture_output=True, text=True)
     assert (done.returncode, done.stderr[:15]) == (2, "usage: customop")
+
+
+@pytest.mark.parametrize(
+    ("words", "said", "unneeded"),
+    [
+        ("--version", f"customop {customop.__version__}\n", "numpy customop.builder"),
+        ("--help", "usage: customop", "numpy customop.builder"),
+        ("cache size", " MB in ", "numpy customop.builder.commands"),
+        ("inspect LIBRARY", "add_offset(x", "ml_dtypes customop.testing customop.builder.commands"),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(library, words, said, unneeded):
+    words = [library("plain_c.c").__file__ if word == "LIBRARY" else word for word in words.split()]
+    command = [sys.executable, "-X", "importtime", "-m", "customop", *words]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split()[-1] for line in done.stderr.splitlines()}
+    assert said in done.stdout
+    assert imported & {"customop.cli", *unneeded.split()} == {"customop.cli"}

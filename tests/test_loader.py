@@ -174,7 +174,7 @@ def test_a_clone_with_no_runtime_says_that_it_hides_the_installed_package(tmp_pa
     package = Path(customop.__file__).parent
     shutil.copytree(package, tmp_path / "customop", ignore=shutil.ignore_patterns("*.so"))
     # Without `site`, an editable install cannot supply the runtime from elsewhere.
-    command = [sys.executable, "-S", "-c", "import customop"]
+    command = [sys.executable, "-S", "-c", "from customop import load"]
     environment = os.environ | {"PYTHONPATH": str(Path(np.__file__).parents[1])}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert "start Python in another folder" in done.stderr

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from customop import starting
-from customop.cli import main
+from customop.cli import main, new
 
 URL = "git+https://example.com/customop@v1"
 
@@ -15,7 +14,7 @@ URL = "git+https://example.com/customop@v1"
 @pytest.mark.parametrize("cuda", [False, True])
 @pytest.mark.parametrize("url", [URL, None])
 def test_every_blank_is_filled_and_customop_is_never_fetched_by_name(cuda, url):
-    files = starting.project_files("my-ops", cuda, url)
+    files = new.project_files("my-ops", cuda, url)
     assert {".gitignore", ".github/workflows/ci.yml", "MANIFEST.in", "setup.py"} <= set(files)
     assert not re.search(r"\$[a-z]", "".join(files.values()))
     assert ("csrc/swish.cu" in files) == ("OnGpu" in files["csrc/swish.cc"]) == cuda
@@ -34,7 +33,7 @@ def test_a_name_that_would_not_work_is_refused(name, tmp_path, capsys):
 @pytest.mark.parametrize("url", ["customop", "https://a/'b", 'https://a/"', "https://a\nb"])
 def test_a_url_that_would_not_stay_text_is_refused(url):
     with pytest.raises(ValueError, match="expected a URL"):
-        starting.project_files("mine", False, url)
+        new.project_files("mine", False, url)
 
 
 def test_nothing_is_overwritten(tmp_path, capsys):
@@ -48,6 +47,6 @@ def test_nothing_is_overwritten(tmp_path, capsys):
 
 def test_the_user_is_told_when_other_machines_cannot_reach_customop(tmp_path, capsys):
     assert main(["new", str(tmp_path / "local")]) == 0
-    assert Path(starting.__file__).parents[1].as_uri() in capsys.readouterr().out
+    assert Path(new.__file__).parents[2].as_uri() in capsys.readouterr().out
     assert main(["new", str(tmp_path / "remote"), "--customop-url", URL]) == 0
     assert "another machine" not in capsys.readouterr().out

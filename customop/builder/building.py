@@ -12,16 +12,14 @@ import filelock
 from customop.builder import linking
 from customop.builder.attempt import Attempt
 from customop.builder.cache import Cache, Entry, Record, publish
-from customop.builder.commands import Commands
+from customop.builder.commands import commands_for
 from customop.builder.compiling import Compiler
-from customop.builder.cuda import find_cuda
 from customop.builder.database import update_database
 from customop.builder.diagnostics import printable
 from customop.builder.facts import Facts
 from customop.builder.lookup import Lookup
 from customop.builder.progress import Progress
 from customop.builder.pruning import prune_when_due
-from customop.builder.python import find_python
 from customop.builder.spec import BuildSpec
 from customop.builder.watch import FileChanged, Watch
 from customop.builder.workspace import Workspace
@@ -80,8 +78,8 @@ def _build_until_true(spec: BuildSpec, cache: Cache, progress: Progress) -> Entr
 def _attempt(lookup: Lookup, watch: Watch, progress: Progress) -> None:
     spec, cache, toolchain = lookup.spec, lookup.cache, lookup.toolchain
     assert toolchain
-    cuda = find_cuda(spec, toolchain)
-    commands = Commands(spec, toolchain, cuda, find_python(spec))
+    commands = commands_for(spec, toolchain)
+    cuda = commands.cuda
 
     def tidy() -> None:
         prune_when_due(cache, spare=lookup.slot)

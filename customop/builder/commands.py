@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from customop.builder.cuda import Cuda
+from customop.builder.cuda import Cuda, find_cuda
 from customop.builder.gpus import code_flags
-from customop.builder.python import HEADER, Python
+from customop.builder.python import HEADER, Python, find_python
 from customop.builder.spec import BuildSpec, Source, is_within, rebase
 from customop.builder.toolchain import Toolchain
 from customop.interpreter import PYTHON
@@ -170,6 +170,10 @@ class Commands:
         """Keep folders out of `__FILE__`, so that a build is still true after they move."""
         maps = [f"-fmacro-prefix-map={path}/=" for path in sorted(folders, key=len)]
         return [flag for flag in maps if not (self.cuda and " " in flag)]
+
+
+def commands_for(spec: BuildSpec, toolchain: Toolchain) -> Commands:
+    return Commands(spec, toolchain, find_cuda(spec, toolchain), find_python(spec))
 
 
 def _sets_level(flags: list[str]) -> bool:

@@ -57,11 +57,8 @@ class Variant:
 
 
 def pack_origin(origin: library.Origin) -> bytes:
-    """As bytes, it can be compared, and can travel in a pickle that later releases must open.
-
-    No two are equal: between two loads of one build, a header that only variants read may change.
-    """
-    return _RELEASE + zlib.compress(pickle.dumps((origin, os.urandom(16))), 1)
+    """As bytes, it can be compared, and can travel in a pickle that later releases must open."""
+    return _RELEASE + zlib.compress(pickle.dumps(origin), 1)
 
 
 def _unpack_origin(packed: bytes | None) -> library.Origin:
@@ -69,7 +66,7 @@ def _unpack_origin(packed: bytes | None) -> library.Origin:
         raise BuildError("its library came already built, and its sources are not known")
     if not packed.startswith(_RELEASE):
         raise BuildError("another release of customop built its library")
-    origin: library.Origin = pickle.loads(zlib.decompress(packed.removeprefix(_RELEASE)))[0]
+    origin: library.Origin = pickle.loads(zlib.decompress(packed.removeprefix(_RELEASE)))
     return origin
 
 

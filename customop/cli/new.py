@@ -1,5 +1,6 @@
 """`customop new`: writes a starter project from the files in templates/."""
 
+import argparse
 import json
 import keyword
 import re
@@ -9,17 +10,32 @@ from pathlib import Path
 from string import Template
 from urllib.parse import unquote, urlsplit
 
-TEMPLATES = Path(__file__).with_name("templates")
+TEMPLATES = Path(__file__).parents[1] / "templates"
 # A project of one of these names would hide a package that its own tests import.
 _TAKEN = {*sys.stdlib_module_names, "customop", "numpy", "pytest", "setuptools", "csrc", "tests"}
 _CUDA_ONLY = re.compile(r"(?ms)^#ifdef PADDLE_WITH_CUDA\n.*?^#endif\n(?:\n(?=\S))?")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", help="the folder to make, whose name is also the package's")
+    parser.add_argument("--cuda", action="store_true", help="give the op CUDA kernels too")
+    parser.add_argument(
+        "--customop-url",
+        metavar="URL",
+        help="where its builds get customop, such as git+https://... (default: as this one came)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    print(write_project(arguments.name, arguments.cuda, arguments.customop_url or installed_from()))
+    return 0
 
 
 def installed_from() -> str | None:
     """The URL of this customop. Its bare name would not do: on an index, that is not ours."""
     from importlib.metadata import distributions
 
-    root = Path(__file__).resolve().parents[1]
+    root = Path(__file__).resolve().parents[2]
     for installed in distributions(name="customop", path=[str(root)]):
         if record := installed.read_text("direct_url.json"):
             origin = json.loads(record)
