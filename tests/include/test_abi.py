@@ -1,5 +1,6 @@
 """Libraries that users have built must keep loading, so these numbers only ever gain entries."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import torch
 
 import customop
 from customop.ops import shapes
+from customop.ops.attrs import ATTR_TYPES
+from customop.runtime import native
 
 PACKAGE = Path(customop.__file__).parent
 
@@ -51,8 +54,6 @@ OFFSETS = {
         "cuda_error_string": 48,
     },
 }
-SERVICES = """set_error last_error format create view retain release reshape allocate copy fill
-    current_gpu stream return_tensor return_shape return_dtype parallel_for compute wrap"""
 # Each run of constants counts up from its number.
 CODES = {
     0: """UNDEFINED BOOL UINT8 INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 FLOAT32 FLOAT64 COMPLEX64
@@ -65,21 +66,60 @@ CODES = {
     256: "LIST",
     512: "OPTIONAL",
 }
+# In the order of their tables. $ is short for Customop.
+SERVICES = {
+    "set_error": "void(int32_t, const char*)",
+    "last_error": "const char*(int32_t*)",
+    "format": "const char*(const char*, const $Value*, int64_t)",
+    "create": "$Tensor*(const int64_t*, int64_t, int32_t, $Device)",
+    "view": "$Tensor*($Tensor*, int64_t, const int64_t*, int64_t)",
+    "retain": "void($Tensor*)",
+    "release": "void($Tensor*)",
+    "reshape": "int($Tensor*, const int64_t*, int64_t)",
+    "allocate": "int($Tensor*, int32_t, $Device)",
+    "copy": "int($Tensor*, const $Tensor*, int)",
+    "fill": "int($Tensor*, const $Value*)",
+    "current_gpu": "int32_t()",
+    "stream": "int($Device, void**)",
+    "return_tensor": "int($Call*, $Tensor*)",
+    "return_shape": "int($Call*, const int64_t*, int64_t)",
+    "return_dtype": "int($Call*, int32_t)",
+    "parallel_for": "int(int64_t, int64_t, int64_t, int (*)(void*, int64_t, int64_t), void*)",
+    "compute": "int(const char*, const $Value*, int64_t, $Tensor**, int64_t)",
+    "wrap": "$Tensor*(void*, const int64_t*, int64_t, int32_t, $Device, void (*)(void*), void*)",
+}
+PYTHON_SERVICES = {
+    "kind": "int(_object*)",
+    "slot": "$Tensor**(_object*)",
+    "share": "int(_object*, _object*)",
+    "wrap": "_object*($Tensor*)",
+    "lend": "_object*(_object*, $Tensor**)",
+    "claim": "int(_object*, int, $Tensor**)",
+    "settle": "int(_object*, $Tensor*)",
+    "raise": "void(int32_t, const char*)",
+}
 
 
 def assert_compiles(includes, facts):
     source = "".join(f'#include "{header}"\n' for header in includes)
+    source += "template <class Function> using Ref = Function&;\n"
     source += "".join(f"static_assert({fact});\n" for fact in facts)
     command = ["c++", "-std=c++17", "-fsyntax-only", "-xc++", "-", f"-I{PACKAGE / 'include'}"]
     result = subprocess.run(command, input=source, text=True, capture_output=True)
     assert result.returncode == 0, result.stderr
 
 
+def table_facts(struct, services):
+    yield f"sizeof({struct}) == {8 + 8 * len(services)}"
+    for slot, (name, signature) in enumerate(services.items(), start=1):
+        yield f"offsetof({struct}, {name}) == {8 * slot}"
+        yield f"__is_same(decltype(*{struct}().{name}), Ref<{signature.replace('$', 'Customop')}>)"
+
+
 def test_the_layout_and_the_codes_are_pinned():
-    services = {name: 8 * slot for slot, name in enumerate(SERVICES.split(), start=1)}
     facts = [
         f"offsetof({struct}, {field}) == {offset}"
-        for struct, fields in (OFFSETS | {"CustomopHost": services}).items()
+        for struct, fields in OFFSETS.items()
         for field, offset in fields.items()
     ]
     facts += [
@@ -87,15 +127,54 @@ def test_the_layout_and_the_codes_are_pinned():
         for first, names in CODES.items()
         for code, name in enumerate(names.split(), start=first)
     ]
-    facts += [f"sizeof(CustomopHost) == {8 + 8 * len(services)}", "sizeof(CustomopValue) == 24"]
-    assert_compiles(["customop/abi.h"], [*facts, "CUSTOMOP_CPU == 1"])
+    facts += ["sizeof(CustomopValue) == 24", "sizeof(CustomopString) == 16"]
+    facts += ["sizeof(CustomopText) == 16", "CUSTOMOP_CPU == 1", "CUSTOMOP_BUILT_WITH_CUDA == 1"]
+    assert_compiles(["customop/abi.h"], [*facts, *table_facts("CustomopHost", SERVICES)])
 
 
 def test_the_services_of_pybind11_modules_are_pinned():
-    names = ["kind", "slot", "share", "wrap", "lend", "claim", "settle", "raise"]
-    facts = [f"offsetof(CustomopPython, {name}) == {8 * n}" for n, name in enumerate(names, 1)]
-    facts += ["CUSTOMOP_BY_VALUE == 1", "CUSTOMOP_BY_REFERENCE == 2"]
+    facts = ["CUSTOMOP_BY_VALUE == 1", "CUSTOMOP_BY_REFERENCE == 2"]
+    facts += table_facts("CustomopPython", PYTHON_SERVICES)
     assert_compiles(["customop/python_abi.h"], facts)
+
+
+def test_the_texts_that_the_host_reads_in_a_library_are_pinned():
+    assert native.CPU_NEEDS_PREFIX == b"customop needs: "
+    assert native.PYTHON_PREFIX == b"customop needs python: "
+    elements = ["bool", "int", "int64_t", "float", "double", "std::string"]
+    assert ATTR_TYPES.keys() >= {*elements, *(f"std::vector<{each}>" for each in elements)}
+
+
+def array_calls():
+    """Each name that math.h passes to the host, with its arguments in order."""
+    command = ["c++", "-std=c++17", "-E", "-P", "-w", "-xc++", f"-I{PACKAGE / 'include'}"]
+    text = subprocess.check_output([*command, PACKAGE / "include/customop/math.h"], text=True)
+    text = " ".join(text.split()).replace('" "', "")
+    return {
+        f"{name}({args})" for name, args in re.findall(r'M::\w+\([^;"]*"(\w+)", {(.*?)}\)', text)
+    }
+
+
+def test_the_array_functions_that_built_libraries_call_are_pinned():
+    """The host is tested through the header, so the header must go on making these calls."""
+    assert array_calls() >= set(
+        Path(__file__).with_name("array_calls.txt").read_text().splitlines()
+    )
+
+
+def test_a_library_of_version_1_still_runs(library):
+    old, x = library("abi_1.c", ["-O0"]), np.arange(2.0)
+    assert old.mix([x * 0, x], None, [1, 3]).tolist() == [0, 3]
+    assert old.mix([x], np.ones(1), [2]).tolist() == [2, 4]
+    with pytest.raises(TypeError, match="float64 only"):
+        old.mix([x.astype(int)], None, [1])
+    leaf = customop.to_tensor(x, stop_gradient=False)
+    old.exp(leaf).backward()
+    assert leaf.grad.tolist() == np.exp(x).tolist()
+    spec = customop.Spec((4, 5), "float32")
+    assert shapes.infer(old.exp._operator, [spec], ()) == [spec]
+    old.bump(x)
+    assert x.tolist() == [5, 1]
 
 
 def test_our_dlpack_structs_match_the_header_that_pytorch_ships():

@@ -19,6 +19,9 @@ X = np.arange(3.0)
 PLUS = """
 std::vector<customop::Tensor> Plus() { return {customop::full({1}, VALUE)}; }
 PD_BUILD_OP(value).Outputs({"Out"}).SetKernelFn(PD_KERNEL(Plus));
+std::vector<customop::Tensor> Tuned(const customop::Tensor&, double) { return Plus(); }
+PD_BUILD_OP(tuned).Inputs({"X"}).Outputs({"Out"}).Attrs({"mode: double"})
+    .SetKernelFn(PD_KERNEL(Tuned));
 PD_BUILD_OP(broken).Outputs({"Out"}).Attrs({"a: quaternion"}).SetKernelFn(PD_KERNEL(Plus));
 """
 COPIERS = {
@@ -184,11 +187,29 @@ def test_format_1_still_opens(ops):
     assert pickle.loads(head + b"\n" + code + b"(cbuiltins\nmax\nttR.")(1, 2) == 2
 
 
-def test_a_pickle_names_nothing_of_ours_but_the_stable_functions(ops):
-    data = pickle.dumps([ops, ops.cube.grad.mutating("x").with_shapes(lambda *args: None)], 2)
+def test_a_specialised_op_in_format_1_still_opens(constants):
+    """Its one variant, for mode = -0.0 and x.shape = (2, 3), is the second library."""
+    generic, variant = (stored_library(Path(ops.__file__).read_bytes()) for ops in constants)
+    head = b"ccustomop.ops.pickling\nrestore_specialized\n(I1\n"
+    head += stored_op(generic, b"Vmine\nVtuned\nI0\n(tN")[:-1]
+    choices = b"(Vmode\nt((VSHAPE\nVx.shape\nttC\x0c0.0.1\nopaque"
+    built = b"(((Vmode\nF-0.0\nVx.shape\n(I2\nI3\ntdVthe first call\n" + variant + b"tl"
+    op = pickle.loads(head + choices + built + b"tR.")
+    assert op(np.ones((2, 3)), -0.0).item() == 2
+    assert [each.cause for each in op.variants] == ["the first call"]
+    with pytest.raises(customop.BuildError, match="another release of customop built its library"):
+        op(np.ones((2, 3)), 0.0)
+
+
+def test_a_pickle_names_nothing_of_ours_but_the_stable_functions(ops, library):
+    widen = library("macros.cc").widen.specialize(WIDTH="x.shape[1]")
+    widen(np.ones((1, 2), np.float32))
+    ruled = ops.cube.grad.mutating("x").with_shapes(lambda *args: None)
+    data = pickle.dumps([ops, ruled, widen], 2)
     named = {text for code, text, _ in pickletools.genops(data) if code.name == "GLOBAL"}
     assert {name for name in named if "customop" in name} == {
-        f"customop.ops.pickling restore_{kind}" for kind in ("library", "op", "module", "rule")
+        f"customop.ops.pickling restore_{kind}"
+        for kind in ("library", "op", "module", "rule", "specialized")
     }
 
 
