@@ -297,6 +297,19 @@ class SecondDerivatives:
         with pytest.raises(Exception, match=r"hasty_cube\(\).*needs Grad\(Grad\(Out\)\)"):
             mode.numpy(mode.second_derivative(loss, [mode.array(X)], [0], [mode.array(Y)])[0])
 
+    def test_a_gradient_that_the_double_grad_op_ignores_is_an_error_if_it_is_used(self, ops, mode):
+        def curvature(product):
+            z = mode.array(Z)
+
+            def loss(x):
+                return (product(x, z) * product(x, z)).sum()
+
+            return mode.second_derivative(loss, [mode.array(X)], [0], [mode.array(Y)])
+
+        assert_close(mode, curvature(ops.hasty_multiply), [2 * Z**2 * Y], rtol=1e-12)
+        with pytest.raises(Exception, match=r"needs Grad\(Grad\(W\)\); add it to the inputs"):
+            mode.numpy(curvature(lambda x, z: ops.hasty_multiply(z, x))[0])
+
 
 class Tracing:
     def test_a_missing_rule_names_the_op_and_the_fix(self, ops, mode):

@@ -155,15 +155,30 @@ class Plan:
             if operator.declaration.order == 1 and port.key.order and index not in targets
             for flat in flatten([self._inputs[index]])[0]
         }
+        # Likewise, the gradients that it gives and whose cotangents the double grad op ignores.
+        self._ignored = {
+            flat: port.key
+            for port, positions in zip(operator.schema.outputs, self._outputs, strict=True)
+            for flat in flatten([positions])[0]
+            if operator.declaration.order == 1 and flat not in self.read_cotangents
+        }
+
+    def _lacks(self, key: object, part: str) -> NotImplementedError:
+        name = self._operator.declaration.name
+        return NotImplementedError(
+            f"{name}(): this derivative needs Grad({key}); add it to the {part} of"
+            f" PD_BUILD_DOUBLE_GRAD_OP({name})"
+        )
 
     def require(self, needed: Iterable[int]) -> None:
         for flat in needed:
             if flat in self.omitted:
-                name = self._operator.declaration.name
-                raise NotImplementedError(
-                    f"{name}(): this derivative needs Grad({self.omitted[flat]}); add it to the"
-                    f" outputs of PD_BUILD_DOUBLE_GRAD_OP({name})"
-                )
+                raise self._lacks(self.omitted[flat], "outputs")
+
+    def is_zero_for(self, cotangents: Sequence[Any]) -> bool:
+        """Whether `backward` is not needed, as only constant outputs were used."""
+        telling = (*self.read_cotangents, *self._ignored)
+        return bool(self.read_cotangents) and all(cotangents[flat] is None for flat in telling)
 
     @cached_property
     def _grad_call(self) -> _GradCall:
@@ -198,6 +213,9 @@ class Plan:
         wiring = self._operator.wiring
         schema = wiring.grad.schema
         feeds, nesting, copied, targets = self._grad_call
+        for output in self._ignored:
+            if cotangents[output] is not None:
+                raise self._lacks(self._ignored[output], "inputs")
         values = [*saved, *cotangents]
         for output in self.read_cotangents:
             if cotangents[output] is None:

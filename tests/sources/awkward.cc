@@ -121,6 +121,25 @@ PD_BUILD_GRAD_OP(affine)
     .Outputs({Grad("W"), Grad("X"), Grad(Optional("B"))})
     .SetKernelFn(PD_KERNEL(AffineGrad));
 
+// x * w. Its double grad op only covers a second derivative that goes through x's gradient.
+Tensors Multiply(const Tensor& x, const Tensor& w) { return {Times(1, x, w)}; }
+Tensors BothTimes(const Tensor& a, const Tensor& b, const Tensor& c) {
+  return {Times(1, a, c), Times(1, b, c)};
+}
+PD_BUILD_OP(hasty_multiply)
+    .Inputs({"X", "W"})
+    .Outputs({"Out"})
+    .SetKernelFn(PD_KERNEL(Multiply))
+    .LIKE_FIRST;
+PD_BUILD_GRAD_OP(hasty_multiply)
+    .Inputs({"W", "X", Grad("Out")})
+    .Outputs({Grad("X"), Grad("W")})
+    .SetKernelFn(PD_KERNEL(BothTimes));
+PD_BUILD_DOUBLE_GRAD_OP(hasty_multiply)
+    .Inputs({Grad("Out"), "W", Grad(Grad("X"))})
+    .Outputs({New(Grad("W")), Grad(Grad("Out"))})
+    .SetKernelFn(PD_KERNEL(BothTimes));
+
 // The sum of (i + 1) * xs[i]^2.
 Tensors SumSquares(const Tensors& xs) {
   Tensor total = customop::zeros_like(xs.at(0));

@@ -104,7 +104,7 @@ class Pullback:
         inputs, outputs = self._by_position(kept)
         saved = [*map(inputs.get, plan.saved_inputs), *map(outputs.get, plan.saved_outputs)]
         every = substituted([None] * len(self._output_types), self.sinks, _conjugated(cotangents))
-        if plan.read_cotangents and all(every[j] is None for j in plan.read_cotangents):
+        if plan.is_zero_for(every):
             return [None] * len(self.sources)
         gradients = plan.backward(self, saved, every, self._call.attrs, self._input_specs)
         return _conjugated([gradients[i] for i in self.sources])
@@ -143,12 +143,16 @@ class Pullback:
         """How the gradients change with some of the `count` kept arrays and the cotangents."""
 
         def reverse(arrays: list[Any], positions: Sequence[int], vectors: list[Any]) -> list[Any]:
+            # A gradient with no vector is left out, as the double grad op may not cover it.
+            used = [k for k, vector in enumerate(vectors) if vector is not None]
+
             def gradients(*chosen: Any) -> list[Any]:
                 every = substituted(arrays, positions, chosen)
-                return self._dense_gradients(every[:count], every[count:])
+                found = self._dense_gradients(every[:count], every[count:])
+                return [found[k] for k in used]
 
-            vectors = zeros_for_none(vectors, self._source_types)
-            return list(jax.vjp(gradients, *(arrays[k] for k in positions))[1](vectors))
+            pull = jax.vjp(gradients, *(arrays[k] for k in positions))[1]
+            return list(pull([vectors[k] for k in used]))
 
         def forward(arrays: list[Any], tangents: list[Any]) -> list[Any]:
             changes = substituted([None] * len(arrays), moving, tangents)
