@@ -162,6 +162,12 @@ def test_batched_cotangents_may_nest_and_be_on_another_thread_as_for_a_gpu(ops):
     assert_close(vmap(vmap(pull))(cotangents), 3 * x**2 * cotangents)
 
 
+def test_a_sparse_cotangent_is_taken_for_its_values(ops):
+    x = values(3, 2, grad=True)
+    row = torch.nn.functional.embedding(torch.tensor([2]), ops.cube(x), sparse=True)
+    assert_close(gradient(row, x), [3 * x**2 * torch.tensor([[0], [0], [1]])])
+
+
 def test_a_double_grad_op_may_omit_a_term_that_is_not_needed(ops):
     x = values(3, grad=True)
     (slope,) = torch.autograd.grad(ops.hasty_cube(x).sum(), x, create_graph=True)

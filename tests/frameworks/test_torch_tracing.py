@@ -151,6 +151,14 @@ def test_a_compiled_second_derivative_has_every_term_or_is_an_error(ops):
         compiled(curvature)(ops.hasty_cube, values(3))
 
 
+def test_a_branch_may_hold_a_grad_op_that_writes(ops):
+    def function(x):
+        return torch.cond(x.sum() > 0, lambda x: ops.twice(x)[0], lambda x: ops.cube(x), (x,))
+
+    x = values(3, grad=True)
+    assert torch.autograd.grad(compiled(function)(x).sum(), x)[0].tolist() == [2, 2, 2]
+
+
 def test_checkpointing_compiles(ops):
     def function(x):
         return torch.utils.checkpoint.checkpoint(ops.cube, x, use_reentrant=False).sum()

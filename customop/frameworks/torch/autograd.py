@@ -8,7 +8,7 @@ import torch
 
 from customop.frameworks.torch import batching, modes, routing
 from customop.frameworks.torch.calls import Call, Step, run
-from customop.frameworks.torch.tensors import DTYPE_NAMES, TENSORS, spec
+from customop.frameworks.torch.tensors import DTYPE_NAMES, spec
 from customop.ops.shapes import Spec
 
 
@@ -20,6 +20,9 @@ def _mark_writes(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequence
                 f"{call.argument(position)} needs a gradient, but is written to, and no output"
                 " carries one for its new value; declare the write with SetInplaceMap, or detach it"
             )
+    # What a grad op gives is never a buffer.
+    if call.operator.declaration.order:
+        return
     read = call.operator.plan(call.nesting, call.outputs).read_cotangents
     constant = [
         results[result]
@@ -50,7 +53,6 @@ class _Backward:
     """The plan's view of one backward pass."""
 
     spec = staticmethod(spec)
-    copy = staticmethod(TENSORS.dense_copy)
 
     def __init__(self, ctx: Any) -> None:
         self._ctx = ctx
@@ -60,6 +62,10 @@ class _Backward:
             return None
         shape, dtype, device = self._ctx.results[output]
         return torch.zeros(shape, dtype=dtype, device=device)
+
+    def copy(self, array: Any) -> Any:
+        """To compute a call already writes to copies."""
+        return array
 
     def call(
         self, operator: Any, inputs: list[Any], attrs: tuple[Any, ...], expected: list[Any]
@@ -77,7 +83,9 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         plan = call.operator.plan(call.nesting, call.outputs)
         needed = ctx.needs_input_grad[2:]
         plan.require(flat for flat in plan.omitted if needed[flat])
-        gradients = plan.backward(_Backward(ctx), ctx.saved_tensors, cotangents, call.attrs, specs)
+        # A sparse embedding, for one, sends a sparse cotangent.
+        dense = [c if c is None or c.layout is torch.strided else c.to_dense() for c in cotangents]
+        gradients = plan.backward(_Backward(ctx), ctx.saved_tensors, dense, call.attrs, specs)
         # A traced call puts all its results on one device, even the gradient of a CPU parameter.
         for flat, gradient in enumerate(gradients):
             if gradient is not None and gradient.device != (device := ctx.inputs[flat][2]):

@@ -19,11 +19,15 @@ _unwrap_if_dead = torch._C._functorch.unwrap_if_dead
 def route(
     operator: Operator, inputs: list[Any], attrs: tuple[Any, ...], expected: list[Any] | None = None
 ) -> list[Any]:
-    """One item for each output, given one for each input."""
+    """One item for each output, given one for each input.
+
+    A backward pass says what is `expected`. It writes to nothing, as other nodes share its tensors.
+    """
     tensors, nesting = flatten(inputs)
     tensors = [*map(_unwrap_if_dead, tensors)]
     call = Call(operator, nesting, attrs, expected)
-    results = write(call, tensors) if operator.schema.writes else compute(call, tensors)
+    step = write if operator.schema.writes and expected is None else compute
+    results = step(call, tensors)
     return nest(results, call.outputs)
 
 
