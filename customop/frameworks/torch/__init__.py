@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from customop.frameworks.adapter import Adapter
-from customop.frameworks.torch import library, modes, routing
+from customop.frameworks.torch import autograd, library, modes, routing
 from customop.frameworks.torch.tensors import TENSORS, from_numpy, require_supported
 from customop.ops.attrs import AttrType, convert
 from customop.ops.nesting import flatten, nest
@@ -38,6 +38,8 @@ class Torch(Adapter):
     arrays = TENSORS
 
     def call(self, inputs: list[Any], operator: Operator, attrs: tuple[Any, ...]) -> list[Any]:
+        if modes.only_recording(inputs) and (record := autograd.shortcut(operator)):
+            return record(inputs, attrs)
         for value in inputs:
             if type(value) is np.ndarray or (
                 type(value) is list and np.ndarray in map(type, value)

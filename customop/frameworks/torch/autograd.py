@@ -1,15 +1,21 @@
 """Records calls for PyTorch's autograd, and drives the gradient plan in the backward pass."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
+from operator import attrgetter
 from typing import Any, NoReturn
 
 import torch
 
 from customop.frameworks.torch import batching, modes, routing
 from customop.frameworks.torch.calls import Call, Step, run
-from customop.frameworks.torch.tensors import DTYPE_NAMES, spec
+from customop.frameworks.torch.tensors import DTYPE_NAMES, TENSORS, spec
+from customop.ops.gradients import Plan
+from customop.ops.nesting import ONE
+from customop.ops.operator import Operator
 from customop.ops.shapes import Spec
+
+_layout = attrgetter("shape", "dtype", "device")
 
 
 def _mark_writes(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequence[Any]) -> None:
@@ -23,7 +29,7 @@ def _mark_writes(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequence
     # What a grad op gives is never a buffer.
     if call.operator.declaration.order:
         return
-    read = call.operator.plan(call.nesting, call.outputs).read_cotangents
+    read = call.plan().read_cotangents
     constant = [
         results[result]
         for result, position in call.destinations().items()
@@ -32,19 +38,20 @@ def _mark_writes(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequence
     ctx.mark_non_differentiable(*constant)
 
 
-def _remember(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequence[Any]) -> None:
-    plan = call.operator.plan(call.nesting, call.outputs)
+def _remember(
+    ctx: Any, call: Call, plan: Plan, tensors: Sequence[Any], results: Sequence[Any]
+) -> None:
     if plan.saved_inputs or plan.saved_outputs:
         ctx.save_for_backward(
             *map(tensors.__getitem__, plan.saved_inputs),
             *map(results.__getitem__, plan.saved_outputs),
         )
     ctx.call = call
-    ctx.inputs = [(tensor.shape, tensor.dtype, tensor.device) for tensor in tensors]
+    ctx.inputs = [*map(_layout, tensors)]
     if len(results) > 1:
         # PyTorch would also fill the unused cotangents that the grad op does not take.
         ctx.set_materialize_grads(False)
-        ctx.results = [None if r is None else (r.shape, r.dtype, r.device) for r in results]
+        ctx.results = [None if r is None else _layout(r) for r in results]
     if call.operator.schema.writes:
         _mark_writes(ctx, call, tensors, results)
 
@@ -80,7 +87,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
         call = ctx.call
         specs = [Spec(tuple(shape), DTYPE_NAMES[dtype]) for shape, dtype, _ in ctx.inputs]
-        plan = call.operator.plan(call.nesting, call.outputs)
+        plan = call.plan()
         needed = ctx.needs_input_grad[2:]
         plan.require(flat for flat in plan.omitted if needed[flat])
         # A sparse embedding, for one, sends a sparse cotangent.
@@ -107,17 +114,43 @@ class _Recorded(_Differentiable):
     @staticmethod
     def forward(ctx: Any, step: Step, call: Call, *tensors: Any) -> tuple[Any, ...]:
         results = step(call, tensors)
-        _remember(ctx, call, tensors, results)
+        _remember(ctx, call, call.plan(), tensors, results)
         if step is run and call.operator.schema.writes:
             ctx.mark_dirty(*map(tensors.__getitem__, call.written()))
         return tuple(results)
 
 
 @cache
-def recorder(name: str) -> Callable[..., Sequence[Any]]:
+def recorder(name: str, function: type = _Recorded) -> Callable[..., Sequence[Any]]:
     """`recorder(name)(step, call, *tensors)` takes the step, under a node named for the op."""
     # Function.apply adds only what torch.func needs, and is slow.
-    return super(torch.autograd.Function, type(name, (_Recorded,), {})).apply  # type: ignore[no-any-return]
+    return super(torch.autograd.Function, type(name, (function,), {})).apply  # type: ignore[no-any-return]
+
+
+class _RecordedPlainly(_Differentiable):
+    @staticmethod
+    def forward(ctx: Any, plan: Plan, call: Call, *tensors: Any) -> tuple[Any, ...]:
+        results = call.operator.run(TENSORS, tensors, call.attrs)
+        _remember(ctx, call, plan, tensors, results)
+        return tuple(results)
+
+
+@lru_cache(maxsize=1024)
+def shortcut(operator: Operator) -> Callable[[list[Any], tuple[Any, ...]], list[Any]] | None:
+    """Records the usual call in training, with one tensor for each port and no write.
+
+    None if the op has no such calls.
+    """
+    schema = operator.schema
+    if schema.writes or any(port.is_list or port.optional for port in schema.outputs):
+        return None
+    inputs, outputs = (ONE,) * len(schema.inputs), (ONE,) * len(schema.outputs)
+    apply, plan = recorder(schema.name, _RecordedPlainly), operator.plan(inputs, outputs)
+
+    def record(tensors: list[Any], attrs: tuple[Any, ...]) -> list[Any]:
+        return [*apply(plan, Call(operator, inputs, attrs, None, outputs), *tensors)]
+
+    return record
 
 
 class _Transformed(_Differentiable):
@@ -127,7 +160,7 @@ class _Transformed(_Differentiable):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
-        _remember(ctx, inputs[1], inputs[2:], output)
+        _remember(ctx, inputs[1], inputs[1].plan(), inputs[2:], output)
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, step: Step, call: Call, *tensors: Any) -> Any:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from customop.frameworks.torch.tensors import TENSORS
+from customop.ops.gradients import Plan
 from customop.ops.nesting import Nesting, flat_positions, flatten, nest
 from customop.ops.operator import Operator
 
@@ -22,6 +23,9 @@ class Call:
     expected: list[Any] | None = None
     #: How the outputs nest. Whatever runs or computes the call sets it.
     outputs: Nesting = ()
+
+    def plan(self) -> Plan:
+        return self.operator.plan(self.nesting, self.outputs)
 
     def written(self) -> list[int]:
         """The positions of the inputs that the op writes to."""
