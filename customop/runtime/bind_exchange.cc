@@ -5,15 +5,25 @@
 namespace customop::runtime {
 namespace {
 
-// Each is a callable, or a pair of them.
-std::vector<ExchangeFamily::Test> HoldAll(const py::iterable& tests) {
-  std::vector<ExchangeFamily::Test> held;
+using Test = ExchangeFamily::Test;
+
+// An exported function comes as a list of the fields of `Exported`.
+Test HoldTest(py::handle first, Owned second) {
+  if (!py::isinstance<py::list>(first)) return {Hold(first.ptr()), {}, std::move(second)};
+  const auto [address, takes, number] = first.cast<std::tuple<uintptr_t, int, uintptr_t>>();
+  const auto function = reinterpret_cast<bool (*)(uintptr_t)>(address);
+  return {nullptr, {function, ExchangeFamily::Exported::Takes(takes), number}, std::move(second)};
+}
+
+// Each is a test, or a tuple of two.
+std::vector<Test> HoldAll(const py::iterable& tests) {
+  std::vector<Test> held;
   for (py::handle test : tests) {
     if (py::isinstance<py::tuple>(test)) {
       const auto [first, second] = test.cast<std::pair<py::object, py::object>>();
-      held.push_back({Hold(first.ptr()), Hold(second.ptr())});
+      held.push_back(HoldTest(first, Hold(second.ptr())));
     } else {
-      held.push_back({Hold(test.ptr()), nullptr});
+      held.push_back(HoldTest(test, nullptr));
     }
   }
   return held;

@@ -40,9 +40,19 @@ bool Holds(PyObject* test, PyObject* const* argument) {
   return truth != 0;
 }
 
+bool Holds(const ExchangeFamily::Exported& test, PyObject* const* argument) {
+  if (test.takes == test.kNumber) return test.function(test.number);
+  const auto* field =
+      reinterpret_cast<uintptr_t*>(reinterpret_cast<char*>(*argument) + test.number);
+  return test.function(test.takes == test.kFieldValue ? *field
+                                                      : reinterpret_cast<uintptr_t>(field));
+}
+
 bool Any(const std::vector<ExchangeFamily::Test>& tests, PyObject* const* argument) {
-  for (const auto& [first, second] : tests) {
-    if (Holds(first.get(), argument) && (!second || Holds(second.get(), nullptr))) return true;
+  for (const ExchangeFamily::Test& test : tests) {
+    const bool first =
+        test.first ? Holds(test.first.get(), argument) : Holds(test.exported, argument);
+    if (first && (!test.second || Holds(test.second.get(), nullptr))) return true;
   }
   return false;
 }

@@ -12,10 +12,22 @@ namespace customop::runtime {
 // A test that is true, or that raises, keeps the call from the gate.
 class ExchangeFamily final : public Family {
  public:
+  // A function of the library's own C++ API, which spares a test the cost of its Python binding.
+  struct Exported {
+    // It takes `number` itself, or the address or the value of the tensor's field at that offset.
+    enum Takes { kNumber, kFieldAddress, kFieldValue };
+
+    bool (*function)(uintptr_t);
+    Takes takes;
+    uintptr_t number;
+  };
+
   // Besides a callable, a test may be an attribute of the type that is written in C, or a `map`
   // whose next item is the answer.
   struct Test {
     Owned first;
+    // Stands in for `first`, if that is null.
+    Exported exported;
     // If there is one, it is given nothing, and must hold too. It is only asked if `first` holds.
     Owned second;
   };

@@ -10,6 +10,8 @@ from torch import _C
 from torch.autograd import forward_ad
 from torch.utils._device import DeviceContext
 
+from customop.frameworks.torch import exported
+
 #: Their operations all reach PyTorch's kernels, so ours may be handed their memory.
 ORDINARY_TYPES = (torch.Tensor, torch.nn.Parameter)
 
@@ -29,11 +31,11 @@ def has_observing_function_mode() -> bool:
 
 #: When the gate must leave a call to the adapter. A pair counts if both hold.
 GATE_TESTS = (
-    transforming,
+    exported.key_is_included("FuncTorchDynamicLayerFrontMode"),
+    exported.key_is_included("Python"),
+    exported.key_is_included("Tracer"),
     _dual_levels,
-    _C._len_torch_dispatch_stack,
-    _C._is_tracing,
-    (_C._is_torch_function_mode_enabled, has_observing_function_mode),
+    (exported.FUNCTION_MODE_IS_ENABLED, has_observing_function_mode),
 )
 
 

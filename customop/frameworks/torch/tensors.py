@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from customop.frameworks.torch import modes
+from customop.frameworks.torch import exported, modes
 from customop.ops.shapes import Spec
 from customop.ops.staging import Arrays, Footprint
 from customop.runtime import native
@@ -57,9 +57,9 @@ def device_of(tensors: Any) -> Any:
 class Tensors(Arrays):
     family = native.exchange_family(
         torch.Tensor,
-        not_plain=[torch.Tensor.is_neg],
+        not_plain=[exported.IS_NEGATED],
         not_plain_if_complex=[torch.Tensor.is_conj],
-        declines_tensor=[(torch.Tensor.requires_grad, torch.is_grad_enabled)],
+        declines_tensor=[(exported.REQUIRES_GRAD, torch.is_grad_enabled)],
         declines_call=modes.GATE_TESTS,
         mark_written=lambda tensor: torch._C._increment_version((tensor,)),
         densify=lambda tensor: tensor.contiguous() if tensor.data_ptr() else None,
