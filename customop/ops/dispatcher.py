@@ -105,6 +105,9 @@ def present(outputs: list[Any]) -> Any:
 
 
 def dispatch(operator: Operator, arguments: tuple[Any, ...]) -> Any:
+    shortcut = operator.shortcuts.get(type(arguments[0])) if arguments else None
+    if shortcut and (result := shortcut(arguments)) is not NotImplemented:
+        return result
     schema = operator.schema
     count = len(schema.inputs)
     inputs = list(arguments[:count])

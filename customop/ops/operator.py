@@ -118,6 +118,14 @@ class Operator:
         return {}
 
     @cached_property
+    def shortcuts(self) -> dict[type, Callable[[tuple[Any, ...]], Any] | None]:
+        """Adapters' quick ways to make a common call, by the type of the first argument.
+
+        Each takes all the arguments, and gives what the op does, or else NotImplemented.
+        """
+        return {}
+
+    @cached_property
     def _plans(self) -> dict[tuple[Nesting, Nesting], "Plan"]:
         return {}
 

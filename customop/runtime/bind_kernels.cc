@@ -80,6 +80,20 @@ bool IsPlain(Family& family, py::handle array, bool written) {
       .Borrow(array.ptr(), written, view);
 }
 
+// Whether only the family's tests of single arrays, as for a gradient, keep these from the gate.
+bool DeclinesOnlyArrays(Family& family, const py::tuple& arrays) {
+  bool declined = false;
+  for (py::handle array : arrays) {
+    if (FamilyOf(Py_TYPE(array.ptr())) != &family) return false;
+    declined |= !family.Admits(array.ptr());
+  }
+  if (!declined || !family.AdmitsCall()) return false;
+  View view;
+  return std::all_of(arrays.begin(), arrays.end(), [&](py::handle array) {
+    return family.Borrow(array.ptr(), /*written=*/false, view);
+  });
+}
+
 py::object Stolen(Owned object) { return py::reinterpret_steal<py::object>(object.release()); }
 
 PyTypeObject* AsType(const py::type& type) { return reinterpret_cast<PyTypeObject*>(type.ptr()); }
@@ -89,6 +103,7 @@ PyTypeObject* AsType(const py::type& type) { return reinterpret_cast<PyTypeObjec
 void BindKernels(py::module_& module) {
   py::class_<Family, std::unique_ptr<Family, py::nodelete>>(module, "Family")
       .def("is_plain", &IsPlain)
+      .def("declines_only_arrays", &DeclinesOnlyArrays)
       .def("admits",
            [](Family& family, py::handle array) {
              return FamilyOf(Py_TYPE(array.ptr())) == &family && family.AdmitsCall() &&

@@ -26,6 +26,7 @@ class Function:
 
 class Family:
     def is_plain(self, array: Any, written: bool, /) -> bool: ...
+    def declines_only_arrays(self, arrays: tuple[Any, ...], /) -> bool: ...
     def allocate_gpu_arrays_with(
         self, empty: Callable[[tuple[int, ...], str, int], Any], /
     ) -> None: ...
@@ -163,9 +164,9 @@ def register_for_xla(
 def exchange_family(
     type: type,
     *,
-    not_plain: Iterable[Callable[[Any], object]],
-    not_plain_if_complex: Iterable[Callable[[Any], object]] = (),
     # exchange_family.h says what a test may be.
+    not_plain: Iterable[object],
+    not_plain_if_complex: Iterable[object] = (),
     declines_tensor: Iterable[object],
     declines_call: Iterable[object],
     mark_written: Callable[[Any], object],

@@ -21,7 +21,7 @@ from torch.utils.checkpoint import checkpoint, create_selective_checkpoint_conte
 from torch_modes import values
 
 import customop
-from customop.frameworks.torch import library_call
+from customop.frameworks.torch import library_call, routing
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(prototype|deprecated|beta)")
 
@@ -131,6 +131,16 @@ def test_plain_calls_stay_in_the_gate(ops, monkeypatch):
     assert y.is_inference()
     with torch.device("meta"), torch.autocast("cpu"):
         assert ops.scale(y, 2.0).tolist() == [4, 6, 8]
+
+
+def test_the_usual_recorded_call_is_not_routed(ops, monkeypatch):
+    x = torch.nn.Parameter(values(3))
+    ops.powers(x), ops.scale(x, 2.0)
+    with monkeypatch.context() as patch:
+        patch.setattr(routing, "route", None)
+        outputs = ops.powers(ops.scale(x, 2))
+    assert type(outputs) is list
+    assert_close(gradient(outputs[1], x), [64 * x**3])
 
 
 @pytest.mark.parametrize("name", ["cube", "powers"])

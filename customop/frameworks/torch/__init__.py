@@ -38,8 +38,9 @@ class Torch(Adapter):
     arrays = TENSORS
 
     def call(self, inputs: list[Any], operator: Operator, attrs: tuple[Any, ...]) -> list[Any]:
-        if modes.only_recording(inputs) and (record := autograd.shortcut(operator)):
-            return record(inputs, attrs)
+        if torch.Tensor not in operator.shortcuts:
+            shortcut = autograd.shortcut(operator)
+            operator.shortcuts.update(dict.fromkeys(modes.ORDINARY_TYPES, shortcut))
         for value in inputs:
             if type(value) is np.ndarray or (
                 type(value) is list and np.ndarray in map(type, value)

@@ -1,7 +1,7 @@
 """Records calls for PyTorch's autograd, and drives the gradient plan in the backward pass."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from operator import attrgetter
 from typing import Any, NoReturn
 
@@ -14,6 +14,7 @@ from customop.ops.gradients import Plan
 from customop.ops.nesting import ONE
 from customop.ops.operator import Operator
 from customop.ops.shapes import Spec
+from customop.runtime import native
 
 _layout = attrgetter("shape", "dtype", "device")
 
@@ -129,26 +130,38 @@ def recorder(name: str, function: type = _Recorded) -> Callable[..., Sequence[An
 
 class _RecordedPlainly(_Differentiable):
     @staticmethod
-    def forward(ctx: Any, plan: Plan, call: Call, *tensors: Any) -> tuple[Any, ...]:
+    def forward(ctx: Any, plan: Plan, call: Call, *tensors: Any) -> Any:
         results = call.operator.run(TENSORS, tensors, call.attrs)
         _remember(ctx, call, plan, tensors, results)
-        return tuple(results)
+        return results[0] if len(results) == 1 else tuple(results)
 
 
-@lru_cache(maxsize=1024)
-def shortcut(operator: Operator) -> Callable[[list[Any], tuple[Any, ...]], list[Any]] | None:
-    """Records the usual call in training, with one tensor for each port and no write.
+def shortcut(operator: Operator) -> Callable[[tuple[Any, ...]], Any] | None:
+    """Records the usual call in training: a plain tensor for each port, no write and no mode.
 
     None if the op has no such calls.
     """
     schema = operator.schema
-    if schema.writes or any(port.is_list or port.optional for port in schema.outputs):
+    if schema.writes or not schema.outputs or operator.specialized:
         return None
-    inputs, outputs = (ONE,) * len(schema.inputs), (ONE,) * len(schema.outputs)
+    if any(p.is_list for p in schema.inputs) or any(
+        p.is_list or p.optional for p in schema.outputs
+    ):
+        return None
+    count, codes = len(schema.inputs), schema.attr_codes
+    inputs, outputs = (ONE,) * count, (ONE,) * len(schema.outputs)
     apply, plan = recorder(schema.name, _RecordedPlainly), operator.plan(inputs, outputs)
+    needs_only_a_gradient = TENSORS.family.declines_only_arrays
 
-    def record(tensors: list[Any], attrs: tuple[Any, ...]) -> list[Any]:
-        return [*apply(plan, Call(operator, inputs, attrs, None, outputs), *tensors)]
+    def record(arguments: tuple[Any, ...]) -> Any:
+        tensors = arguments[:count]
+        if not needs_only_a_gradient(tensors):
+            return NotImplemented
+        attrs = native.canonical(codes, arguments[count:]) if codes else ()
+        if attrs is None:
+            return NotImplemented
+        results = apply(plan, Call(operator, inputs, attrs, None, outputs), *tensors)
+        return list(results) if type(results) is tuple else results
 
     return record
 

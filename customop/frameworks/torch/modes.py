@@ -16,7 +16,6 @@ from customop.frameworks.torch import exported
 ORDINARY_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 transforming = _C._are_functorch_transforms_active
-_is_wrapped = _C._functorch.is_functorch_wrapped_tensor
 
 # True unless the level is -1. The gate asks on every call, so this runs no Python code.
 _dual_levels = map(invert, map(vars(forward_ad).get, repeat("_current_level")))
@@ -77,16 +76,6 @@ def recording(tensors: Sequence[Any]) -> bool:
     return bool(in_dual_level()) and any(
         forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors
     )
-
-
-def only_recording(inputs: Sequence[Any]) -> bool:
-    """Whether these are all ordinary tensors, and a gradient is all that is asked of their call."""
-    wanted = False
-    for tensor in inputs:
-        if type(tensor) not in ORDINARY_TYPES or tensor.is_meta or _is_wrapped(tensor):
-            return False
-        wanted = wanted or tensor.requires_grad
-    return wanted and _C.is_grad_enabled() and not (transforming() or in_dual_level() or observed(()))
 
 
 def hide_from_dynamo(*functions: Callable[..., Any]) -> None:
