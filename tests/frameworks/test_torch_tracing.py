@@ -283,6 +283,30 @@ def test_export_keeps_a_dimension_dynamic(ops, strict):
     assert_close(program.run_decompositions().module()(values(4, 2)), values(4, 2) ** 4)
 
 
+def test_the_gate_works_with_a_pytorch_that_exports_none_of_its_symbols(ops):
+    script = """
+        import ctypes, sys, customop, torch
+        from unittest.mock import patch
+        with patch("ctypes.CDLL", return_value=ctypes.pythonapi):
+            from customop.frameworks.torch import exported
+        assert exported.IS_NEGATED is torch.Tensor.is_neg
+        scale = customop.load_library(sys.argv[1]).scale
+        x = torch.ones(1)
+        print(scale(x, 2).item(), scale(torch._neg_view(x), 2).item())
+        print(torch.func.grad(lambda x: scale(x, 3).sum())(x).item())
+        print(torch.jit.trace(lambda x: scale(x, 2), x)(x + 1).item())
+        print(scale(x.requires_grad_(), 2).requires_grad)
+    """
+    command = [sys.executable, "-c", textwrap.dedent(script), ops.__file__]
+    assert subprocess.check_output(command, text=True).split() == [
+        "2.0",
+        "-2.0",
+        "3.0",
+        "4.0",
+        "True",
+    ]
+
+
 def test_a_saved_program_runs_in_a_process_that_imports_torch_after_load(ops, tmp_path):
     module = torch_modes.Module(lambda x: ops.pad(ops.scale(x, 0.1)))
     torch.export.save(torch.export.export(module, (values(2),)), tmp_path / "program.pt2")

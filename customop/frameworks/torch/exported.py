@@ -4,6 +4,7 @@ It asks them on every call, and their Python bindings would cost more than a sma
 """
 
 import ctypes
+from functools import partial
 
 import torch
 
@@ -13,7 +14,10 @@ _TORCH = ctypes.CDLL(torch._C.__file__)
 _NUMBER, _FIELD_ADDRESS, _FIELD_VALUE = range(3)
 
 
-def _test(symbol: str, takes: int = _NUMBER, number: int = 0) -> list[object]:
+def _test(binding: object, symbol: str, takes: int = _NUMBER, number: int = 0) -> object:
+    """A later PyTorch may rename the symbol, and the gate then asks the binding."""
+    if not hasattr(_TORCH, symbol):
+        return binding
     return [ctypes.cast(_TORCH[symbol], ctypes.c_void_p).value, takes, number]
 
 
@@ -26,13 +30,21 @@ def _offset_of_cpp_tensor() -> int:
     return ctypes.string_at(id(tensor), torch._C.TensorBase.__basicsize__).index(bytes(pointer))
 
 
-def key_is_included(name: str) -> list[object]:
+def key_is_included(name: str) -> object:
     """Whether this thread sends every op to this dispatch key."""
-    key = int(torch._C._dispatch_key_parse(name))
-    return _test("_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE", _NUMBER, key)
+    key = torch._C._dispatch_key_parse(name)
+    binding = partial(torch._C._dispatch_tls_is_dispatch_key_included, key)
+    symbol = "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE"
+    return _test(binding, symbol, _NUMBER, int(key))
 
 
 _OFFSET = _offset_of_cpp_tensor()
-FUNCTION_MODE_IS_ENABLED = _test("_ZN2at4impl27torch_function_mode_enabledEv")
-IS_NEGATED = _test("_ZN2at6native6is_negERKNS_6TensorE", _FIELD_ADDRESS, _OFFSET)
-REQUIRES_GRAD = _test("_ZNK3c1010TensorImpl13requires_gradEv", _FIELD_VALUE, _OFFSET)
+FUNCTION_MODE_IS_ENABLED = _test(
+    torch._C._is_torch_function_mode_enabled, "_ZN2at4impl27torch_function_mode_enabledEv"
+)
+IS_NEGATED = _test(
+    torch.Tensor.is_neg, "_ZN2at6native6is_negERKNS_6TensorE", _FIELD_ADDRESS, _OFFSET
+)
+REQUIRES_GRAD = _test(
+    torch.Tensor.requires_grad, "_ZNK3c1010TensorImpl13requires_gradEv", _FIELD_VALUE, _OFFSET
+)
