@@ -6,6 +6,7 @@ customop's dependencies. customop itself is only ever given by URL or path.
 
 import functools
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from pathlib import Path
 import pytest
 
 import customop
+from customop.runtime import native
 
 ROOT = Path(customop.__file__).parents[1]
 HERE = f"3.{sys.version_info.minor}"
@@ -23,6 +25,7 @@ PYTHONS = ["3.10", "3.11", "3.12", "3.13"]
 OTHERS = [version for version in PYTHONS if version != HERE]
 # The runtime takes long to compile, so each way of installing it is tried on one Python.
 WAYS = {HERE: "wheel", **dict(zip(OTHERS, ["git", "sdist", "folder", "folder"], strict=False))}
+STANDARD_HEADERS = "algorithm atomic functional map memory mutex optional stdexcept string vector"
 FRAMEWORKS = {
     "jax": ("jax>=0.10,<0.12", PYTHONS[1:]),
     "paddle": ("paddlepaddle==3.3.1", PYTHONS),
@@ -118,19 +121,33 @@ def checkout(scratch):
     return folder
 
 
+def compiler_script(path, text):
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return {"CC": str(path), "CXX": str(path)}
+
+
 @pytest.fixture(scope="module")
 def environment(scratch, checkout):
-    """An environment of a Python, with customop in it."""
-    quick = scratch / "unoptimised"
-    quick.write_text('#!/bin/sh\nexec c++ "$@" -O0 -fno-lto\n')
-    quick.chmod(0o755)
-    compiler = {"CC": str(quick), "CXX": str(quick)}
+    """An environment of a Python, with customop in it.
+
+    This Python's runtime has been compiled from these files already, so its wheel gets a copy.
+    The others' are compiled, with no optimisation and the standard headers read once for all.
+    """
+    copy = f'while [ "$1" != -o ]; do shift; done; cp {shlex.quote(native.__file__)} "$2"'
+    copying = compiler_script(scratch / "copying", copy)
+    standard = scratch / "standard.h"
+    standard.write_text("".join(f"#include <{name}>\n" for name in STANDARD_HEADERS.split()))
+    run("c++", "-std=c++17", "-fPIC", "-fvisibility=hidden", "-xc++-header", standard)
+    compile = f'exec c++ "$@" -O0 -fno-lto -include {shlex.quote(str(standard))}'
+    quick = compiler_script(scratch / "quick", compile)
     build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", scratch, checkout]
 
     @functools.cache
     def make(version):
         python = find_python(version) or pytest.skip(f"Python {version} is not installed")
         made, way = Environment(python, scratch / version), WAYS[version]
+        compiler = copying if version == HERE else quick
         if way in ("wheel", "sdist"):
             run(*build, f"--{way}", **compiler)
         sources = {
