@@ -176,8 +176,14 @@ def _open(spec: BuildSpec, build_directory: StrPath | None, verbose: bool) -> Mo
         entry = entry_for(spec, cache, verbose)
         origin = _Origin(spec, cache.root if build_directory else None, entry.record, os.urandom(8))
         try:
-            return open_library(entry.path, spec.name, origin.build_variant)
+            ops = open_library(entry.path, spec.name, origin.build_variant)
+            break
         except LibraryError:
             # Unless it was pruned just now, the failure is real.
             if os.path.exists(entry.path):
                 raise
+    if spec.link_flags:
+        from customop.builder.sharing import require_as_linked
+
+        require_as_linked(spec, entry.record)
+    return ops

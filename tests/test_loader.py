@@ -178,3 +178,22 @@ def test_a_clone_with_no_runtime_says_that_it_hides_the_installed_package(tmp_pa
     environment = os.environ | {"PYTHONPATH": str(Path(np.__file__).parents[1])}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert "start Python in another folder" in done.stderr
+
+
+def test_a_shared_library_is_never_run_in_place_of_a_newer_one_or_a_namesake(tmp_path):
+    source = tmp_path / "user.c"
+    source.write_text('#include "customop/abi.h"\nint part(void);\nint (*kept)(void) = part;\n')
+
+    def load(folder, value, flag="-lnamesake"):
+        (folder := tmp_path / folder).mkdir(exist_ok=True)
+        command = ["cc", "-shared", "-xc", "-", "-o", folder / "libnamesake.so"]
+        subprocess.run(command, input=b"int part(void) { return %d; }" % value, check=True)
+        flags = [flag.format(folder)]
+        return customop.load("user", source, extra_ldflags=flags, extra_library_paths=folder)
+
+    assert load("a", 1) is load("a", 1)
+    for folder in "ab":
+        with pytest.raises(customop.LibraryError, match=r"another libnamesake\.so.*Restart"):
+            load(folder, 2)
+    # Linked by its path, it has a name of its own.
+    load("c", 3, "{}/libnamesake.so")
