@@ -45,7 +45,7 @@ class BuildExtension(build_ext):
         no_python_abi_suffix: bool = True,
         use_ninja: bool = True,
     ) -> type["BuildExtension"]:
-        """`output_dir` replaces the build folder. The others are always true here."""
+        """`output_dir` gets a copy of what is built. The others are always true here."""
         return type(cls.__name__, (cls,), {"output_dir": output_dir})
 
     def finalize_options(self) -> None:
@@ -55,7 +55,6 @@ class BuildExtension(build_ext):
         self.include_dirs = list(includes)
         name_extensions(self.distribution)
         super().finalize_options()
-        self.build_lib = self.output_dir or self.build_lib
         self._shared = Extension(
             "shared",
             [],
@@ -86,7 +85,10 @@ class BuildExtension(build_ext):
             files = with_own_runtime_if_needed(spec, lambda spec: self._build(ext, spec))
         except (BuildError, LibraryError, OSError, ValueError) as error:
             raise CompileError(str(error)) from None
-        _write(self._built(ext), files)
+        _write(built := self._built(ext), files)
+        # In place of the build folder, it would leave a wheel empty.
+        if self.output_dir:
+            _write(self.output_dir / built.relative_to(self.build_lib), files)
 
     def copy_extensions_to_source(self) -> None:
         with self._others_only():

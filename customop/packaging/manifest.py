@@ -5,10 +5,11 @@ will be built on other machines.
 """
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from customop.builder.dependencies import files_named_in, parse_mentions
+from customop.builder.dependencies import files_named_in, parse_mentions, possible_names
 from customop.builder.spec import HEADER_SUFFIXES, BuildSpec
 
 
@@ -18,6 +19,8 @@ def project_files(spec: BuildSpec, root: Path) -> list[str]:
     folders = [Path(os.path.normpath(folder)) for folder in spec.folders]
     waiting = [Path(source.path) for source in spec.sources if source.text is None]
     waiting += map(Path, files_named_in(compiling))
+    forced = re.findall(r"(?m)^--?(?:include|imacros)[=\n]?(.+)", "\n".join(compiling))
+    waiting += (folder / name for folder in folders for name in forced)
     found: set[Path] = set()
     while waiting:
         path = Path(os.path.normpath(waiting.pop()))
@@ -34,9 +37,10 @@ def project_files(spec: BuildSpec, root: Path) -> list[str]:
 
 
 def _includes(path: Path, folders: list[Path], root: Path) -> Iterator[Path]:
-    mentions = parse_mentions(path.read_bytes())
+    mentions = parse_mentions(text := path.read_bytes())
+    embedded = possible_names(text) if mentions.embeds else set()
     for folder in folders:
-        yield from (folder / name for name in mentions.quoted | mentions.angled)
+        yield from (folder / name for name in mentions.quoted | mentions.angled | embedded)
         # A macro may name any header. Below the root itself are environments and build folders.
         if mentions.computed and folder.is_relative_to(root):
             files = folder.iterdir() if folder == root else folder.rglob("*")

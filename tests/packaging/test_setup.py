@@ -192,12 +192,21 @@ def test_the_command_works_under_setuptools_own_setup():
     assert imported("out/mine")["__all__"] == [f"op{BEST}"]
 
 
+def test_an_output_folder_does_not_empty_the_wheel():
+    commands = {"build_ext": BuildExtension.with_options(output_dir="out")}
+    run("bdist_wheel", CppExtension("op.c"), cmdclass=commands)
+    assert "mine/__init__.py" in zipfile.ZipFile(*Path("dist").glob("*.whl")).namelist()
+
+
 def test_the_sdist_holds_the_headers_of_every_branch_and_nothing_else():
     needed = {
         "src/a b.cc": '#include "../top.h"\n#if 0\n#include <deep/other.cuh>\n#endif',
         "top.h": '#include "top.h"\n#include "customop/extension.h"',
         "include/deep/other.cuh": '#include "table.inc"',
-        "include/deep/table.inc": "",
+        "include/deep/table.inc": r'asm(".incbin \"table.bin\"");',
+        "include/table.bin": "",
+        "include/second.h": "",
+        "flags.txt": "-include second.h",
         "forced/first.h": "#include NAMED_BY_MACRO",
         "forced/any.hpp": "",
         "vendor/libx.a": "",
@@ -207,7 +216,7 @@ def test_the_sdist_holds_the_headers_of_every_branch_and_nothing_else():
     extension = CppExtension(
         [Path("src/a b.cc").resolve()],
         include_dirs=[os.path.abspath("include"), ".", "/usr/include"],
-        extra_compile_args=["-include", "forced/first.h"],
+        extra_compile_args=["-include", "forced/first.h", "@flags.txt"],
         library_dirs=["vendor"],
         libraries=["x", "m"],
         depends=["notes.txt"],
