@@ -12,14 +12,12 @@ from customop.builder.cache import Cache, Record
 from customop.builder.spec import (
     LANGUAGES,
     BuildSpec,
-    Paths,
     Source,
-    StrPath,
-    absolute,
     inline_source,
     make_spec,
     source_files,
 )
+from customop.builder.words import Paths, StrPath, absolute
 from customop.errors import BuildError, LibraryError
 from customop.ops.library import open_library
 from customop.runtime.native import cpu_level

@@ -4,8 +4,8 @@ A build is described by a `BuildSpec`. Each thing built (a precompiled header, a
 library) is published in the cache beside a record of the facts about the disk that it rests on,
 and is reused only while they all hold.
 
-`spec`, `facts`, `cache`, `toolchain`, `gpus` and `lookup` are all that a hit imports. The rest,
-under `building`, runs on a miss.
+`words`, `spec`, `facts`, `cache`, `toolchain`, `gpus`, `lookup` and `sharing` are all that a hit
+imports. The rest, under `building`, runs on a miss.
 """
 
 import os

@@ -18,7 +18,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from customop.builder.facts import CONTENT, Disk, Fact, Facts, digest_of, signature_of
-from customop.builder.spec import StrPath, absolute
+from customop.builder.words import StrPath, absolute
 from customop.errors import BuildError
 
 LAYOUT = "customop-1"

@@ -10,7 +10,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from customop.builder.dependencies import parse_mentions
-from customop.builder.spec import FOLDER_FLAGS, INCLUDE, BuildSpec, Source
+from customop.builder.spec import INCLUDE, BuildSpec, Source
+from customop.builder.words import FOLDER_FLAGS
 from customop.errors import BuildError
 
 HEADER = "customop/python_abi.h"

@@ -7,7 +7,7 @@ import sys
 from typing import NamedTuple
 
 from customop.builder.facts import PROGRAM, PROGRAM_BYTES, Disk
-from customop.builder.spec import absolute, plain_flags
+from customop.builder.words import absolute, plain_flags
 from customop.errors import BuildError
 
 SYSTEM_NVCC = "/usr/local/cuda/bin/nvcc"

@@ -16,7 +16,8 @@ from setuptools.errors import CompileError, SetupError
 from customop.builder import library_for
 from customop.builder.cache import Cache
 from customop.builder.python import python_sources
-from customop.builder.spec import LANGUAGES, BuildSpec, Source, absolute, source_files
+from customop.builder.spec import LANGUAGES, BuildSpec, Source, source_files
+from customop.builder.words import absolute
 from customop.errors import BuildError, LibraryError
 from customop.loader import with_own_runtime_if_needed
 from customop.ops.library import open_binary, ops_of

@@ -9,8 +9,9 @@ import setuptools
 
 from customop.builder import gpus
 from customop.builder.cuda import find_cuda
-from customop.builder.spec import HIGHEST_CPU_LEVEL, BuildSpec, Source, StrPath, make_spec
+from customop.builder.spec import HIGHEST_CPU_LEVEL, BuildSpec, Source, make_spec
 from customop.builder.toolchain import find_toolchain
+from customop.builder.words import StrPath
 from customop.runtime import native
 
 Flags = Sequence[str] | Mapping[str, Sequence[str]]
