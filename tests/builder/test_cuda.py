@@ -135,9 +135,7 @@ def test_nvcc_is_found_in_each_place_in_turn(project, monkeypatch):
     monkeypatch.setattr(sys, "prefix", str(project.folder))
     monkeypatch.setattr(sys, "path", [str(project.folder / "site")])
     monkeypatch.setattr(toolchain, "SYSTEM_NVCC", os.devnull)
-    with pytest.raises(
-        BuildError, match=r"home/bin/nvcc, PATH, .*conda/bin/nvcc.*customop\[cuda\]"
-    ):
+    with pytest.raises(BuildError, match=r"home/bin/nvcc, PATH, .*conda/bin/nvcc.*set CUDA_HOME"):
         find_nvcc()
     for program in reversed(programs):
         program.chmod(0o755)
