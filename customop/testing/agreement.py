@@ -66,8 +66,16 @@ def check_rule(operator: Operator, call: Call, outputs: list[Any]) -> None:
         ) from None
 
 
-def _per_output(schema: Schema, result: Any) -> list[Any]:
-    return [result] if len(schema.outputs) == 1 else list(result or ())
+def _per_output(schema: Schema, result: Any) -> Sequence[Any]:
+    count = len(schema.outputs)
+    if count < 2:
+        return [result] * count
+    if not isinstance(result, list | tuple) or len(result) != count:
+        got = len(result) if isinstance(result, list | tuple) else f"one {type(result).__name__}"
+        raise TypeError(
+            f"check_op(): the reference must return {count} outputs, as {schema.name} does, got {got}"
+        )
+    return result
 
 
 def check_reference(schema: Schema, outputs: list[Any], result: Any) -> None:

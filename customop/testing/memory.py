@@ -3,6 +3,8 @@
 from collections.abc import Container, Sequence
 from typing import Any
 
+import numpy as np
+
 from customop.ops.operator import Operator
 from customop.ops.schema import Schema
 from customop.testing.bench import POISONS, Bench, Run
@@ -15,7 +17,7 @@ from customop.testing.findings import (
     named,
     outside,
 )
-from customop.testing.samples import Call
+from customop.testing.samples import Call, is_text
 
 
 def _check_bounds(schema: Schema, run: Run) -> None:
@@ -38,13 +40,13 @@ def _check_mutation(schema: Schema, call: Call, run: Run) -> None:
 
 
 def _check_written(schema: Schema, runs: Sequence[Run]) -> None:
-    one, other = (dict(named(schema.outputs, run.outputs)) for run in runs)
-    for name, values in one.items():
-        if name not in other or values.shape != other[name].shape or values.dtype.kind in "OSTU":
+    """The last run has the other poison. It takes all of them to rule out a random byte."""
+    every = [dict(named(schema.outputs, run.outputs)) for run in runs]
+    for name, values in every[0].items():
+        if is_text(values) or any(name not in o or o[name].shape != values.shape for o in every):
             continue
-        untouched = (element_bytes(values) == POISONS[0]) & (
-            element_bytes(other[name]) == POISONS[1]
-        )
+        seen = [element_bytes(outputs[name]) for outputs in every]
+        untouched = (np.array(seen[:-1]) == POISONS[0]).all(axis=0) & (seen[-1] == POISONS[1])
         if (index := first(untouched.all(axis=-1))) is not None:
             raise Finding(
                 "unwritten",
@@ -81,7 +83,7 @@ def check_memory(
         _check_stream(schema, bench.run(operator, call, captured=True))
 
     if "unwritten" not in skipped:
-        _check_written(schema, [runs[0], repainted])
+        _check_written(schema, [*runs, repainted])
     changes = (difference(schema.outputs, run.outputs, runs[0].outputs, exact) for run in runs[1:])
     change = next(filter(None, changes), None)
     if change and "determinism" not in skipped:

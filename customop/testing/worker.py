@@ -19,11 +19,12 @@ from customop.ops.operator import Operator
 from customop.runtime import native
 from customop.testing.agreement import check_functions
 from customop.testing.bench import Bench
-from customop.testing.derivatives import backward, check_derivative
+from customop.testing.derivatives import backward, check_derivative, with_constants_recomputed
 from customop.testing.findings import Finding
 from customop.testing.isolation import JOB, LOG, RESULT, Job
 from customop.testing.memory import check_memory
 from customop.testing.samples import Call
+from customop.testing.slopes import Evaluate
 
 
 def examine(job: Job, note: Callable[..., None]) -> tuple[list[Any], bool]:
@@ -44,6 +45,7 @@ def examine(job: Job, note: Callable[..., None]) -> tuple[list[Any], bool]:
         check_functions(operator, call, outputs)
 
     constant: set[int] = set()
+    evaluate: Evaluate = bench.values
     for check in ("gradient", "second_gradient"):
         if operator.grad is None or check in skipped or not latest[1]:
             break
@@ -54,7 +56,8 @@ def examine(job: Job, note: Callable[..., None]) -> tuple[list[Any], bool]:
         if check == "second_gradient":
             wrt |= {i for i, array in enumerate(inputs) if id(array) not in constant}
         note(doing=f"{operator.schema.name}, on inputs near the sample or of a wider dtype")
-        check_derivative(check, operator, call, run, wrt, bench.values)
+        check_derivative(check, operator, call, run, wrt, evaluate)
+        evaluate = with_constants_recomputed(operator, call, outputs, run, bench.values)
         constant = {id(array) for i, array in enumerate(inputs) if i not in wrt}
         operator, call, outputs = operator.grad, run.call, latest[0]
     return result
