@@ -28,8 +28,9 @@ def _spec(shape: tuple[int, ...], code: int, device: Device) -> Spec:
 class _Backward:
     """A recorded call's rule, and the plan's view of its backward pass."""
 
-    __slots__ = ("attrs", "inputs", "omitted", "outputs", "plan")
+    __slots__ = ("attrs", "inputs", "name", "omitted", "outputs", "plan")
 
+    name: str
     plan: Plan
     attrs: tuple[Any, ...]
     #: Each tensor's shape, dtype code and device.
@@ -40,6 +41,12 @@ class _Backward:
 
     def __call__(self, cotangents: list[Any], saved: list[Any]) -> list[Any]:
         self.plan.require(self.omitted)
+        for flat, key in self.plan.constants.items():
+            if cotangents[flat] is not None:
+                raise NotImplementedError(
+                    f"{self.name}(): a gradient flows into output '{key}'; add Grad({key}) to the"
+                    " inputs of its grad op, or detach() that output"
+                )
         specs = [*starmap(_spec, self.inputs)]
         gradients = self.plan.backward(self, saved, cotangents, self.attrs, specs)
         for index, gradient in enumerate(gradients):
@@ -122,7 +129,7 @@ def _record(
     """Its loops are plain ones, as each comprehension would cost as much as the kernel's call."""
     written = _check_writes(operator, tensors, nesting) if operator.schema.writes else ()
     rule = _Backward()
-    rule.attrs, rule.inputs, rule.outputs = attrs, [], []
+    rule.name, rule.attrs, rule.inputs, rule.outputs = operator.schema.name, attrs, [], []
     edges = []
     for index, tensor in enumerate(tensors):
         if not isinstance(tensor, TensorBase):
@@ -137,7 +144,7 @@ def _record(
         rule.inputs.append(tensor._layout)
     for index in () if written else plan.saved_inputs:
         saved.append(Saved(tensors[index], edges[index]))
-    node = Node(operator.schema.name, rule, edges, saved, len(results))
+    node = Node(rule.name, rule, edges, saved, len(results))
     for index, result in enumerate(results):
         rule.outputs.append(None if result is None else result._layout)
         if result is None or KINDS.get(result._code, 0) < FLOAT:

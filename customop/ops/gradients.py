@@ -155,13 +155,16 @@ class Plan:
             if operator.declaration.order == 1 and port.key.order and index not in targets
             for flat in flatten([self._inputs[index]])[0]
         }
-        # Likewise, the gradients that it gives and whose cotangents the double grad op ignores.
-        self._ignored = {
+        unread = {
             flat: port.key
             for port, positions in zip(operator.schema.outputs, self._outputs, strict=True)
             for flat in flatten([positions])[0]
-            if operator.declaration.order == 1 and flat not in self.read_cotangents
+            if flat not in self.read_cotangents
         }
+        # Likewise, the gradients that it gives and whose cotangents the double grad op ignores.
+        self._ignored = unread if operator.declaration.order else {}
+        #: An op's outputs that send no gradient back, as its grad op takes only others' cotangents.
+        self.constants = unread if self.read_cotangents and not self._ignored else {}
 
     def _lacks(self, key: object, part: str) -> NotImplementedError:
         name = self._operator.declaration.name

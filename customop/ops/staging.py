@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from customop.ops.nesting import map_tensors
+from customop.ops.nesting import flatten, map_tensors
 from customop.ops.schema import Schema
 from customop.runtime import native
 
@@ -101,6 +101,20 @@ def check_writes(footprints: list[tuple[str, Footprint]]) -> None:
                     " both; pass separate arrays"
                 )
         reaching.append((end, index))
+
+
+def check_writes_across(
+    schema: Schema, inputs: Sequence[Any], numpy: Arrays, theirs: Arrays
+) -> None:
+    """A NumPy array may view another library's, and each library stages only its own."""
+    written = [
+        (schema.argument(position, item if port.is_list else None), array)
+        for position, (port, value) in enumerate(zip(schema.inputs, inputs, strict=True))
+        for item, array in enumerate(flatten([value])[0] if port.inplace else ())
+    ]
+    if views := [(name, numpy.footprint(x)) for name, x in written if type(x) is np.ndarray]:
+        concrete = [(name, x) for name, x in written if theirs.owns(x) and theirs.family.admits(x)]
+        check_writes(views + [(name, theirs.footprint(x)) for name, x in concrete])
 
 
 def _stage(

@@ -159,9 +159,7 @@ CUSTOMOP_HOT_PATH void Invocation::TakeTensor(TensorRef tensor) {
 }
 
 int32_t Invocation::InputsGpu() const {
-  const auto where = [&](size_t i) {
-    return "'" + InputName(i) + "' is on " + Spell(slots_[i]->device);
-  };
+  const auto where = [&](size_t i) { return InputName(i) + " is on " + Spell(slots_[i]->device); };
   std::optional<size_t> first;
   for (size_t i = 0; i < lent_.size(); ++i) {
     if (slots_[i]->device.type != CUSTOMOP_GPU) continue;
@@ -203,8 +201,8 @@ CUSTOMOP_OFF_PATH void Invocation::SeparateWrites() {
 void Invocation::Separate(size_t first, size_t second) {
   if (lent_[first].home && lent_[second].home) {
     Fail(CUSTOMOP_ERROR_VALUE, [&] {
-      return "'" + InputName(first) + "' and '" + InputName(second) +
-             "' share memory, and the op writes to both; pass separate arrays";
+      return InputName(first) + " and " + InputName(second) +
+             " share memory, and the op writes to both; pass separate arrays";
     });
   }
   if (!lent_[first].home && !lent_[second].home) return;
@@ -309,7 +307,7 @@ void Invocation::CompleteWrites() {
     Tensor*& result = slots_[i];
     if (!result || !result->data || !result->SameTypeAndShape(*home)) {
       Fail(CUSTOMOP_ERROR_KERNEL, [&] {
-        return "the kernel turned in-place '" + InputName(i) + "' from " + Spell(*home) + " into " +
+        return "the kernel turned in-place " + InputName(i) + " from " + Spell(*home) + " into " +
                (result ? Spell(*result) : "an undefined tensor") +
                "; return that as a separate output";
       });
@@ -330,10 +328,12 @@ void Invocation::CompleteWrites() {
   }
 }
 
-CUSTOMOP_OFF_PATH const std::string& Invocation::InputName(int position) const {
+CUSTOMOP_OFF_PATH std::string Invocation::InputName(int position) const {
   size_t index = 0;
   while (position >= inputs_[index].begin + std::max(inputs_[index].size, 0)) ++index;
-  return kernel_.inputs[index].name;
+  const Kernel::Input& input = kernel_.inputs[index];
+  const std::string item = "[" + std::to_string(position - inputs_[index].begin) + "]";
+  return "'" + input.name + "'" + (input.list ? item : "");
 }
 
 }  // namespace customop::runtime

@@ -62,7 +62,8 @@ class Invocation final : private Call {
   bool MatchResults(bool with_inplace, bool with_absent);
   void CheckResults() const;
   void CompleteWrites();
-  const std::string& InputName(int position) const;
+  // In quotes, and with its index if it is in a list.
+  std::string InputName(int position) const;
 
   const Kernel& kernel_;
   InlineVector<Range> inputs_;

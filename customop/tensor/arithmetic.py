@@ -118,7 +118,11 @@ def _operand(value: Any, device: Device) -> Any:
     if isinstance(value, TensorBase):
         return value if value._code in KINDS else None
     if isinstance(value, np.ndarray):
-        return memory.from_array(NUMPY.unwrap(value, False), device)
+        try:
+            return memory.from_array(NUMPY.unwrap(value, False), device)
+        except TypeError:
+            kind = f"{type(value).__name__} of {value.dtype}"
+            raise TypeError(f"cannot combine a Tensor and a {kind}; pass plain numbers") from None
     if isinstance(value, list | tuple):
         # Left to Python, `*` would repeat it and `==` would say False.
         raise TypeError(f"cannot combine a Tensor and a {type(value).__name__}; use to_tensor()")
@@ -218,6 +222,9 @@ def total(x: Any, axis: Axes, keepdim: bool) -> Any:
     if KINDS[code] <= INTEGER and dtypes.NAMES[code] != "uint64":
         code = dtypes.DEFAULTS[INTEGER]
     wide = dtypes.numpy_dtype(dtypes.FLOAT32 if code in dtypes.SMALL_FLOATS else code)
+    # Only along the last axes does NumPy add in pairs. Elsewhere a float32 total stalls at 2**24.
+    if KINDS[code] >= FLOAT and axes and min(axes) < len(before) - len(axes):
+        wide = np.promote_types(wide, np.float64)
     result = compute("sum", shape, code, x._device, x, axis=axes, keepdims=keepdim, dtype=wide)
     # A 0-d cotangent broadcasts as it is.
     aligned = kept if shape else ()

@@ -72,9 +72,7 @@ def _per_output(schema: Schema, result: Any) -> Sequence[Any]:
         return [result] * count
     if not isinstance(result, list | tuple) or len(result) != count:
         got = len(result) if isinstance(result, list | tuple) else f"one {type(result).__name__}"
-        raise TypeError(
-            f"check_op(): the reference must return {count} outputs, as {schema.name} does, got {got}"
-        )
+        raise TypeError(f"check_op(): the reference must return {count} outputs, got {got}")
     return result
 
 

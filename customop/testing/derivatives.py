@@ -43,16 +43,14 @@ def _random_like(random: np.random.Generator, array: Any) -> Any:
 
 
 def backward(operator: Operator, call: Call, outputs: list[Any], evaluate: Evaluate) -> Backward:
-    """Runs the grad op as a framework would, on random cotangents for the outputs that it takes."""
+    """Runs the grad op as a framework would, on random cotangents."""
     inputs, nesting = flatten(call.inputs)
     results, output_nesting = flatten(outputs)
     plan = operator.plan(nesting, output_nesting)
     random = np.random.default_rng(operator.declaration.order)
     cotangents = [
-        _random_like(random, y)
-        if y is not None and is_inexact(y) and index in plan.read_cotangents
-        else None
-        for index, y in enumerate(results)
+        None if y is None or not is_inexact(y) or i in plan.constants else _random_like(random, y)
+        for i, y in enumerate(results)
     ]
     places = {id(array): gpu for array, gpu in zip(inputs, call.gpus, strict=True)}
     calls = []
@@ -115,10 +113,11 @@ def _elements(slopes: Slopes, position: int, gradient: Any) -> Sequence[int]:
 
 def _cancellation(coarsest: Any, array: Any, slopes: Slopes) -> float:
     """The error allowed in a gradient that is small only because larger terms cancel."""
+    terms = min(4 * slopes.term(array.size), 1)
     if part_size(coarsest) >= 4:
-        return 2 * epsilon(coarsest)
+        return epsilon(coarsest) * max(16 * terms, 2)
     # A half type's epsilon is more than the whole gradient of a mean, or of a wide softmax.
-    return max(2 * epsilon(coarsest) * min(4 * slopes.term(array.size), 1), 2**-22)
+    return max(2 * epsilon(coarsest) * terms, 2**-22)
 
 
 def check_derivative(

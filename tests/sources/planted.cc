@@ -112,6 +112,8 @@ std::pair<float, float> Curve(const std::string& name, float x) {
   if (name == "sqrt") return {std::sqrt(x), 0.5f / std::sqrt(x)};
   if (name == "wave") return {std::sin(20 * x), 20 * std::cos(20 * x)};
   if (name == "offset") return {1000 + x * x, 2 * x};
+  if (name == "inverse") return {1 / x, -1 / (x * x)};
+  if (name == "faint") return {x / 1024, 1.f / 1024};
   if (name == "flat") return {x * std::abs(x), 2 * std::abs(x)};
   return {std::tanh(x), 1 - std::tanh(x) * std::tanh(x)};
 }
@@ -146,3 +148,76 @@ Tensor Noise(const Tensor& x) {
 }
 PD_BUILD_OP(noise).Inputs({"X"}).Outputs({"Out"}).SetKernelFn(PD_KERNEL(Noise));
 PD_BUILD_GRAD_OP(noise).Inputs({Grad("Out")}).Outputs({Grad("X")}).SetKernelFn(PD_KERNEL(Noise));
+
+// Out = X[Rows] * Mean. Few elements of X matter, and Mean is saved but is a constant.
+struct Rows {
+  Rows(const Tensor& rows) : at(rows.data<int64_t>()), n(rows.numel()) {}
+  double Dot(const Tensor& x, const Tensor* along = nullptr) const {
+    double sum = 0;
+    for (int64_t i = 0; i < n; ++i) {
+      sum += x.data<double>()[at[i]] * (along ? along->data<double>()[i] : 1);
+    }
+    return sum;
+  }
+  // X[Rows] * a + Y[Rows] * b
+  Tensor Gather(const Tensor& x, double a, const Tensor& y, double b) const {
+    Tensor out = customop::empty({n}, x.dtype());
+    for (int64_t i = 0; i < n; ++i) {
+      out.data<double>()[i] = x.data<double>()[at[i]] * a + y.data<double>()[at[i]] * b;
+    }
+    return out;
+  }
+  Tensor Scatter(const Tensor& like, const Tensor& dy, double a, double b, bool adds = true) const {
+    Tensor dx = customop::zeros_like(like);
+    for (int64_t i = 0; i < n; ++i) {
+      double& sum = dx.data<double>()[at[i]];
+      sum = adds * sum + dy.data<double>()[i] * a + b;
+    }
+    return dx;
+  }
+  const int64_t* at;
+  int64_t n;
+};
+Tensors Pick(const Tensor& x, const Tensor& indices, const std::string&) {
+  const Rows rows(indices);
+  const double mean = rows.Dot(x) / rows.n;
+  return {rows.Gather(x, mean, x, 0), customop::full({}, mean, x.dtype())};
+}
+Tensor PickGrad(const Tensor& x, const Tensor& indices, const Tensor& mean, const Tensor& dy,
+                const std::string& bug) {
+  const Rows rows(indices);
+  return rows.Scatter(x, dy, *mean.data<double>(), rows.Dot(x, &dy) / rows.n, bug != "overwrite");
+}
+Tensors PickDoubleGrad(const Tensor& x, const Tensor& indices, const Tensor& mean, const Tensor& dy,
+                       const Tensor& ddx, const std::string& bug) {
+  const Rows rows(indices);
+  const double along = rows.Dot(ddx) / rows.n, through_mean = rows.Dot(ddx, &dy) / rows.n;
+  return {rows.Scatter(x, dy, along, bug == "fixed mean" ? 0 : through_mean),
+          rows.Gather(ddx, *mean.data<double>(), x, along)};
+}
+PD_BUILD_OP(pick)
+    .Inputs({"X", "Rows"})
+    .Outputs({"Out", "Mean"})
+    .Attrs({"bug: std::string = none"})
+    .SetKernelFn(PD_KERNEL(Pick));
+PD_BUILD_GRAD_OP(pick)
+    .Inputs({"X", "Rows", "Mean", Grad("Out")})
+    .Outputs({Grad("X")})
+    .Attrs({"bug: std::string"})
+    .SetKernelFn(PD_KERNEL(PickGrad));
+PD_BUILD_DOUBLE_GRAD_OP(pick)
+    .Inputs({"X", "Rows", "Mean", Grad("Out"), Grad(Grad("X"))})
+    .Outputs({Grad("X"), Grad(Grad("Out"))})
+    .Attrs({"bug: std::string"})
+    .SetKernelFn(PD_KERNEL(PickDoubleGrad));
+
+Tensor RandomBytes(int count) {
+  static std::mt19937 random;
+  Tensor out = customop::empty({count}, DataType::UINT8);
+  for (int i = 0; i < count; ++i) out.data<uint8_t>()[i] = random();
+  return out;
+}
+PD_BUILD_OP(random_bytes)
+    .Outputs({"Out"})
+    .Attrs({"count: int"})
+    .SetKernelFn(PD_KERNEL(RandomBytes));

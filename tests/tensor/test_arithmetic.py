@@ -141,3 +141,8 @@ def test_powers_of_zero_have_finite_gradients():
     x, y = to_tensor([0.0, 0.0], stop_gradient=False), to_tensor([0.0, 2.0], stop_gradient=False)
     (x**y + x**0).backward()
     assert x.grad.tolist() == y.grad.tolist() == [0, 0]
+
+
+def test_a_sum_down_long_columns_loses_no_digits():
+    column_means = (customop.ones([200_000, 2]) * 0.1).mean(0)
+    np.testing.assert_allclose(column_means.numpy(), 0.1, rtol=1e-6)

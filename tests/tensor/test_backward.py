@@ -204,3 +204,12 @@ def test_graphs_are_freed_without_the_collector(ops):
         assert resident_growth(step, 1_000) < 300_000
     finally:
         gc.enable()
+
+
+def test_a_gradient_into_an_output_that_the_grad_op_ignores_is_an_error(library):
+    x = leaf(1.0, 3.0)
+    out, mean = library("planted.cc").pick(x, np.arange(2))
+    with pytest.raises(NotImplementedError, match=r"add Grad\(Mean\) to the inputs of its grad op"):
+        (out + mean).backward()
+    (out + mean.detach()).backward()
+    assert x.grad.tolist() == [4, 4]

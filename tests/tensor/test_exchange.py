@@ -80,3 +80,11 @@ def test_any_layout_keeps_its_values(array):
 def test_a_tensor_and_a_frameworks_tensor_do_not_mix_in_one_call(ops):
     with pytest.raises(TypeError, match="of PyTorch, but an earlier one is of customop"):
         ops.butterfly(customop.ones([1]), torch.ones(1))
+
+
+@pytest.mark.parametrize("zeros", [customop.zeros, torch.zeros])
+def test_a_tensor_and_a_strided_numpy_view_of_it_cannot_both_be_written(ops, zeros):
+    x = zeros([3])
+    with pytest.raises(ValueError, match="share memory, and the op writes to both"):
+        ops.add_to_each_([x, np.from_dlpack(x)[::-1]], np.ones(3, np.float32))
+    assert x.tolist() == [0, 0, 0]

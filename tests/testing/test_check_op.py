@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import awkward
 import jax.numpy as jnp
 import ml_dtypes
@@ -122,6 +124,7 @@ def test_awkward_but_sound_ops_raise_no_false_alarm(ops, case):
         *((name, np.float64, "") for name in ("relu", "abs", "floor", "wave", "offset", "flat")),
         *((name, np.float32, "float32") for name in ("relu", "sqrt", "wave", "offset")),
         *((name, np.float16, "float16") for name in ("relu", "tanh", "offset")),
+        ("inverse", np.float16, "float16"),
         ("tanh", ml_dtypes.bfloat16, "bfloat16"),
         ("wave", ml_dtypes.bfloat16, ""),
     ],
@@ -146,6 +149,25 @@ def test_a_large_input_is_sampled_up_to_its_last_element(planted):
         check_alone(planted.cube, x, x, "grad gap", skip=["unwritten"])
 
 
+def test_a_gradient_below_a_half_types_epsilon_is_still_checked(planted):
+    with pytest.raises(AssertionError, match=r"the ratio is 0\.5"):
+        check_alone(planted.curve, X.astype(ml_dtypes.bfloat16), "faint", error=2)
+
+
+@pytest.mark.parametrize(
+    ("bug", "found"),
+    [("none", None), ("overwrite", r"'gradient' .* \[77\]"), ("fixed mean", "'second_gradient'")],
+)
+def test_a_gather_from_a_large_table_with_a_constant_output(planted, bug, found):
+    table = np.linspace(1, 2, 5000)
+    with pytest.raises(AssertionError, match=found) if found else nullcontext():
+        check_alone(planted.pick, table, np.array([77, 1234, 77, 4321, 99]), bug)
+
+
+def test_random_bytes_are_not_taken_for_unwritten_ones(planted):
+    check_alone(planted.random_bytes, 500_000, skip=["determinism"])
+
+
 def test_checks_can_be_skipped_by_name(planted):
     with pytest.raises(AssertionError, match="If that is intended, pass skip='determinism'"):
         check_op(planted.noise, X)
@@ -158,6 +180,8 @@ def test_checks_can_be_skipped_by_name(planted):
 def test_misuse_is_not_taken_for_a_bug_in_the_op(planted, library):
     with pytest.raises(TypeError, match="missing a required argument: 'bias'"):
         check_op(planted.cube, X)
+    with pytest.raises(TypeError, match="reference must return 2 outputs, got one ndarray"):
+        check_alone(planted.pick, np.ones(2), np.arange(2), reference=lambda x, rows: x)
     with pytest.raises(TypeError, match="takes an op"):
         check_op(planted, X)
     with pytest.raises(AssertionError, match=r"'declaration' .* attr 'eps' is declared as float"):
