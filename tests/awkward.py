@@ -261,6 +261,12 @@ class Gradients:
         with pytest.raises(Exception, match=r"PD_BUILD_GRAD_OP\(negate\)"):
             mode.numpy(mode.gradient(lambda x: (ops.negate(x) + x).sum(), [mode.array(X)], [0])[0])
 
+    def test_a_gradient_into_an_output_that_the_grad_op_ignores_is_an_error(self, ops, mode):
+        gradients = mode.gradient(lambda x: ops.square(x)[0].sum(), [mode.array(X)], [0])
+        assert_close(mode, gradients, [2 * X], rtol=0)
+        with pytest.raises(Exception, match=r"square\(\): a gradient flows into output 'Slope'"):
+            mode.numpy(mode.gradient(lambda x: ops.square(x)[1].sum(), [mode.array(X)], [0])[0])
+
     def test_a_gradient_of_the_wrong_shape_is_an_error(self, ops, mode):
         product = ops.product.with_shapes(lambda x, y: x)
         arrays = [mode.array(X), mode.array(Y)]
@@ -282,6 +288,13 @@ class SecondDerivatives:
         loss = weighted_loss(flat_function(getattr(ops, case.op), case), case, mode.array)
         actual = mode.second_derivative(loss, arrays, wrt, [*map(mode.array, directions)])
         assert_close(mode, actual, differences(slope, values, wrt), rtol=1e-4)
+
+    def test_a_constant_output_may_serve_the_second_derivative(self, ops, mode):
+        def loss(x):
+            return (ops.square(x)[0] * x).sum()
+
+        actual = mode.second_derivative(loss, [mode.array(X)], [0], [mode.array(Y)])
+        assert_close(mode, actual, [6 * X * Y], rtol=1e-12)
 
     def test_a_missing_second_derivative_is_an_error(self, ops, mode):
         def loss(x):

@@ -41,12 +41,7 @@ class _Backward:
 
     def __call__(self, cotangents: list[Any], saved: list[Any]) -> list[Any]:
         self.plan.require(self.omitted)
-        for flat, key in self.plan.constants.items():
-            if cotangents[flat] is not None:
-                raise NotImplementedError(
-                    f"{self.name}(): a gradient flows into output '{key}'; add Grad({key}) to the"
-                    " inputs of its grad op, or detach() that output"
-                )
+        self.plan.refuse_constants(cotangents, lambda *_: False)
         specs = [*starmap(_spec, self.inputs)]
         gradients = self.plan.backward(self, saved, cotangents, self.attrs, specs)
         for index, gradient in enumerate(gradients):

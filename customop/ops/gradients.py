@@ -3,7 +3,7 @@
 A double grad op is to the grad op what the grad op is to the op, so one plan serves both orders.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -165,6 +165,13 @@ class Plan:
         self._ignored = unread if operator.declaration.order else {}
         #: An op's outputs that send no gradient back, as its grad op takes only others' cotangents.
         self.constants = unread if self.read_cotangents and not self._ignored else {}
+        # Of those, a buffer such as a running mean is as constant as the input that it was.
+        self._buffers = {
+            flat
+            for port, positions in zip(operator.schema.outputs, self._outputs, strict=True)
+            if port.inplace and port.follows not in targets
+            for flat in flatten([positions])[0]
+        }
 
     def _lacks(self, key: object, part: str) -> NotImplementedError:
         name = self._operator.declaration.name
@@ -177,6 +184,23 @@ class Plan:
         for flat in needed:
             if flat in self.omitted:
                 raise self._lacks(self.omitted[flat], "outputs")
+
+    def refuse_constants(
+        self, cotangents: Sequence[Any], is_zero: Callable[[Any, str], bool]
+    ) -> None:
+        """Raises if a gradient would be dropped. Frameworks also send zeros for unused outputs.
+
+        `is_zero` gets the error's text too, in case it can only check when a traced graph runs.
+        """
+        for flat, key in self.constants.items():
+            if cotangents[flat] is None or flat in self._buffers:
+                continue
+            text = (
+                f"{self._operator.schema.name}(): a gradient flows into output '{key}'; add"
+                f" Grad({key}) to the inputs of its grad op, or detach that output"
+            )
+            if not is_zero(cotangents[flat], text):
+                raise NotImplementedError(text)
 
     def is_zero_for(self, cotangents: Sequence[Any]) -> bool:
         """Whether `backward` is not needed, as only constant outputs were used."""

@@ -283,6 +283,15 @@ def test_export_keeps_a_dimension_dynamic(ops, strict):
     assert_close(program.run_decompositions().module()(values(4, 2)), values(4, 2) ** 4)
 
 
+def test_a_compiled_function_may_return_a_constant_output_that_the_loss_does_not_use(ops):
+    x = values(3).requires_grad_()
+    square = compiled(lambda x: ops.square(x))
+    square(x)[0].sum().backward()
+    assert_close(x.grad, 2 * x.detach())
+    with pytest.raises(RuntimeError, match="a gradient flows into output 'Slope'"):
+        square(x)[1].sum().backward()
+
+
 def test_the_gate_works_with_a_pytorch_that_exports_none_of_its_symbols(ops):
     script = """
         import ctypes, sys, customop, torch

@@ -100,6 +100,28 @@ PD_BUILD_DOUBLE_GRAD_OP(powers)
     .Outputs({New(Grad("X")), New(Grad("Square")), Grad(Grad("Square")), Grad(Grad("Fourth"))})
     .SetKernelFn(PD_KERNEL(PowersDoubleGrad));
 
+// x^2 and 2x. The second is only there for the gradients, which take no cotangent for it.
+Tensors SquareAndSlope(const Tensor& x) { return {Times(1, x, x), Times(2, x)}; }
+Tensors SquareGrad(const Tensor&, const Tensor& slope, const Tensor& dy) {
+  return {Times(1, slope, dy)};
+}
+Tensors SquareDoubleGrad(const Tensor& slope, const Tensor& dy, const Tensor& ddx) {
+  return {Times(2, dy, ddx), Times(1, slope, ddx)};
+}
+PD_BUILD_OP(square)
+    .Inputs({"X"})
+    .Outputs({"Out", "Slope"})
+    .SetKernelFn(PD_KERNEL(SquareAndSlope))
+    .TWO_LIKE_FIRST;
+PD_BUILD_GRAD_OP(square)
+    .Inputs({"X", "Slope", Grad("Out")})
+    .Outputs({Grad("X")})
+    .SetKernelFn(PD_KERNEL(SquareGrad));
+PD_BUILD_DOUBLE_GRAD_OP(square)
+    .Inputs({"Slope", Grad("Out"), Grad(Grad("X"))})
+    .Outputs({New(Grad("X")), Grad(Grad("Out"))})
+    .SetKernelFn(PD_KERNEL(SquareDoubleGrad));
+
 // -x, with no gradient.
 Tensors Negate(const Tensor& x) { return {Times(-1, x)}; }
 PD_BUILD_OP(negate).Inputs({"X"}).Outputs({"Out"}).SetKernelFn(PD_KERNEL(Negate));

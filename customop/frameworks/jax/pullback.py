@@ -27,6 +27,11 @@ def _conjugated(arrays: Sequence[Any]) -> list[Any]:
     return [jnp.conj(a) if a is not None and jnp.iscomplexobj(a) else a for a in arrays]
 
 
+def _is_zero(cotangent: Any, _: str) -> bool:
+    """JAX gives None for an unused output, so a traced cotangent stands for a real one."""
+    return not isinstance(cotangent, jax.core.Tracer) and not cotangent.any()
+
+
 class Pullback:
     """It holds types, never arrays: those must pass through JAX, as the list that `keep` gives.
 
@@ -58,7 +63,11 @@ class Pullback:
         self._kept_outputs = [j for j in sorted({*plan.saved_outputs}) if outputs[j] is not None]
 
     def keep(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
-        return [inputs[i] for i in self._kept_inputs] + [outputs[j] for j in self._kept_outputs]
+        kept = [inputs[i] for i in self._kept_inputs]
+        for j in self._kept_outputs:
+            constant = j in self._plan.constants
+            kept.append(jax.lax.stop_gradient(outputs[j]) if constant else outputs[j])
+        return kept
 
     def jacobian(self, moving: Sequence[int]) -> Linear:
         """From the tangents of these sources to those of the sinks."""
@@ -66,6 +75,7 @@ class Pullback:
 
         def transpose(kept: list[Any], cotangents: list[Any]) -> list[Any]:
             self._plan.require(moving)
+            self._plan.refuse_constants(self._by_output(cotangents), _is_zero)
             run = self._with_hessian if self._has_hessian else self._gradients
             gradients = run(kept, cotangents)
             return [gradients[k] for k in chosen]
@@ -91,6 +101,9 @@ class Pullback:
         """An in-place op on JAX arrays already writes to a copy."""
         return array
 
+    def _by_output(self, cotangents: Sequence[Any]) -> list[Any]:
+        return substituted([None] * len(self._output_types), self.sinks, cotangents)
+
     def _by_position(self, kept: Sequence[Any]) -> tuple[dict[int, Any], dict[int, Any]]:
         count = len(self._kept_inputs)
         return (
@@ -103,7 +116,7 @@ class Pullback:
         plan = self._plan
         inputs, outputs = self._by_position(kept)
         saved = [*map(inputs.get, plan.saved_inputs), *map(outputs.get, plan.saved_outputs)]
-        every = substituted([None] * len(self._output_types), self.sinks, _conjugated(cotangents))
+        every = self._by_output(_conjugated(cotangents))
         if plan.is_zero_for(every):
             return [None] * len(self.sources)
         gradients = plan.backward(self, saved, every, self._call.attrs, self._input_specs)

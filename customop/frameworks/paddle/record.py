@@ -28,6 +28,10 @@ def copy(array: Any) -> Any:
     return array.clone() if isinstance(array, Tensor) else array.copy()
 
 
+def is_zero(cotangent: Any, _: str) -> bool:
+    return not cotangent.astype("bool").any()
+
+
 def keep(array: Any) -> Any:
     """An array as it is saved. It has a node of its own, or `x += op(x)` would make a cycle."""
     if not isinstance(array, Tensor):
@@ -131,6 +135,7 @@ class Record:
         create_graph = False
         for given in cotangents:
             create_graph |= given is not None and not given.is_leaf
+        self._plan.refuse_constants(cotangents, is_zero)
         saved, specs = self._restored(create_graph), [*starmap(spec_of, self._inputs)]
         enabled = core._has_grad()
         core._set_has_grad(create_graph)

@@ -8,7 +8,7 @@ from paddle.base.framework import stride_ops
 from paddle.jit.dy2static.py_layer import StaticPyLayerContext
 
 from customop.frameworks.paddle.graph import UNKNOWN, check, infer, is_value, python_op
-from customop.frameworks.paddle.record import copy
+from customop.frameworks.paddle.record import copy, is_zero
 from customop.frameworks.paddle.tensors import TENSORS, needs_gradient, spec
 from customop.ops.nesting import flatten, map_tensors, nest
 from customop.ops.operator import Operator
@@ -137,6 +137,7 @@ def _differentiable(
         for i, shape in zip(unsized, sizes, strict=True):
             sized[i] = replace(specs[i], shape=tuple(shape.tolist()))
         saved = tensors[count + len(unsized) :]
+        plan.refuse_constants(cotangents, is_zero)
         gradients = plan.backward(_Backward(sized[len(flat) :]), saved, cotangents, attrs, sized)
         return [_zeros(sized[i]) if gradients[i] is None else gradients[i] for i in wanted]
 

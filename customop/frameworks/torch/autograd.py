@@ -57,6 +57,14 @@ def _remember(
         _mark_writes(ctx, call, tensors, results)
 
 
+def _is_zero(cotangent: Any, otherwise: str) -> bool:
+    if modes.abstract([cotangent]):
+        torch._assert_async((cotangent == 0).all(), otherwise)
+        return True
+    # Under torch.func it may be a batch, which cannot be asked.
+    return not torch._C._functorch.is_functorch_wrapped_tensor(cotangent) and not cotangent.any()
+
+
 class _Backward:
     """The plan's view of one backward pass."""
 
@@ -93,6 +101,7 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         plan.require(flat for flat in plan.omitted if needed[flat])
         # A sparse embedding, for one, sends a sparse cotangent.
         dense = [c if c is None or c.layout is torch.strided else c.to_dense() for c in cotangents]
+        plan.refuse_constants(dense, _is_zero)
         gradients = plan.backward(_Backward(ctx), ctx.saved_tensors, dense, call.attrs, specs)
         # A traced call puts all its results on one device, even the gradient of a CPU parameter.
         for flat, gradient in enumerate(gradients):
