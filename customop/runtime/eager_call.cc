@@ -1,6 +1,9 @@
 #include "eager_call.h"
 
+#include <pthread.h>
+
 #include <optional>
+#include <utility>
 
 #include "invocation.h"
 #include "numpy_family.h"
@@ -20,6 +23,16 @@ class EagerCall {
         choosing_(!family),
         attrs_(kernel.attr_types.size()),
         invocation_(kernel) {}
+
+  ~EagerCall() {
+    if (!link_) return;
+    *link_ = next_;
+    if (next_) next_->link_ = link_;
+    if (running_) CloseBesideOthers();
+  }
+
+  // The other threads' calls do not exist in a forked child.
+  static void ForgetRunning() { running_ = nullptr; }
 
   bool Read(PyObject* const* inputs, PyObject* const* attrs) {
     inputs_ = inputs;
@@ -137,10 +150,30 @@ class EagerCall {
 
   void RunKernel() {
     scope_.emplace(family_);
+    link_ = &running_;
+    next_ = std::exchange(running_, this);
+    if (next_) next_->link_ = &next_;
     WithoutGil([&] {
       invocation_.Run(attrs_.data());
       invocation_.MakeResultsExclusive();
     });
+  }
+
+  // If the kernel kept an input, the library's other calls may have pointers into the caller's
+  // array, which they took before the tensor was moved off it. So they hold the array too.
+  CUSTOMOP_OFF_PATH void CloseBesideOthers() {
+    const auto kept = [](void* context, Loan& loan) {
+      const EagerCall& self = *static_cast<EagerCall*>(context);
+      for (EagerCall* other = running_; other; other = other->next_) {
+        if (other->kernel_.function.library != self.kernel_.function.library) continue;
+        other->held_.push_back(NumpyFamily::Get().Keep(Share<Storage>(&loan)).release());
+        for (PyObject* array : self.held_) other->held_.push_back(Py_NewRef(array));
+        for (size_t i = 0; i < self.kernel_.inputs.size(); ++i) {
+          other->held_.push_back(Py_NewRef(self.inputs_[i]));
+        }
+      }
+    };
+    invocation_.Close(kept, this);
   }
 
   Owned Result(int position) {
@@ -170,7 +203,14 @@ class EagerCall {
   // Outlives the invocation, whose last act may be a copy on the caller's stream.
   std::optional<Caller::Scope> scope_;
   Invocation invocation_;
+
+  // The calls whose kernels have started, in a list that the GIL guards.
+  static inline EagerCall* running_ = nullptr;
+  EagerCall** link_ = nullptr;
+  EagerCall* next_;
 };
+
+[[maybe_unused]] const int forgets = pthread_atfork(nullptr, nullptr, EagerCall::ForgetRunning);
 
 }  // namespace
 

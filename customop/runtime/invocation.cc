@@ -36,13 +36,16 @@ bool OnInput(const Tensor* tensor) {
 
 }  // namespace
 
-Invocation::~Invocation() {
+void Invocation::Close(void (*kept)(void*, Loan&), void* context) {
   ReleaseAll(results_);
   ReleaseAll(slots_);
   for (const Lent& lent : lent_) {
     if (lent.home) lent.home->Release();
-    if (lent.loan) lent.loan->End();
+    if (!lent.loan) continue;
+    if (kept && !lent.loan->Unique()) kept(context, *lent.loan);
+    lent.loan->End();
   }
+  lent_.clear();
 }
 
 void Invocation::AddTensor(const View& view) {

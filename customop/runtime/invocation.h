@@ -19,7 +19,10 @@ class Invocation final : private Call {
   };
 
   explicit Invocation(const Kernel& kernel) : kernel_(kernel) {}
-  ~Invocation();
+  ~Invocation() { Close(); }
+
+  // Drops the results and ends the loans. First tells `kept` of each that still has tensors.
+  void Close(void (*kept)(void* context, Loan& loan) = nullptr, void* context = nullptr);
 
   // Give each declared input in order: its tensors, if any, and then EndInput().
   void AddTensor(const View& view);

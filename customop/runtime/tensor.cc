@@ -241,7 +241,10 @@ CUSTOMOP_OFF_PATH void Loan::MoveTensors() noexcept {
     copy.reset();
   }
   Lock();
-  for (Tensor* tensor = std::exchange(first_, nullptr); tensor; tensor = tensor->next_) {
+  // Another thread may be waiting to unlink one of these, so none is left pointing to another.
+  while (Tensor* tensor = first_) {
+    first_ = std::exchange(tensor->next_, nullptr);
+    tensor->previous_ = nullptr;
     tensor->data = copy ? copy->data + (static_cast<char*>(tensor->data) - data) : nullptr;
     tensor->storage_ = copy ? Share(copy.get()) : nullptr;
   }

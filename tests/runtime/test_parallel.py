@@ -53,6 +53,21 @@ def test_handles_shared_between_threads_are_counted_exactly(loops, copies):
     assert resident_growth(call, times=40) < 16 << 20
 
 
+def test_an_input_that_one_call_kept_outlasts_another_that_is_reading_it(loops):
+    script = """
+        import weakref
+        from concurrent.futures import ThreadPoolExecutor
+        arrays = []
+        def call(_):
+            x = np.ones(9 << 20, np.float32)
+            arrays.append(weakref.ref(x))
+            return int(ops.sum_of_last(x))
+        print(*sorted(set(ThreadPoolExecutor(3).map(call, range(9)))))
+        print(any(array() is not None for array in arrays))
+    """
+    assert run(loops, script) == ["0", str(9 << 20), "False"]
+
+
 @needs_two_cpus
 def test_ranges_run_at_once_and_the_caller_takes_one(loops):
     script = """

@@ -3,6 +3,8 @@
 
 #include <atomic>
 #include <chrono>
+#include <mutex>
+#include <numeric>
 #include <stdexcept>
 #include <thread>
 
@@ -87,3 +89,16 @@ PD_BUILD_OP(handles)
     .Outputs({"Out"})
     .Attrs({"size: int64_t", "copies: int", "returned: bool"})
     .SetKernelFn(PD_KERNEL(Handles));
+
+// The sum of the last call's input, which may have been another thread's.
+Tensor SumOfLast(const Tensor& x) {
+  static std::mutex mutex;
+  static Tensor last = customop::zeros({1});
+  const std::lock_guard lock(mutex);
+  const float* values = last.data<float>();
+  std::this_thread::sleep_for(std::chrono::milliseconds(30));
+  const double sum = std::accumulate(values, values + last.numel(), 0.0);
+  last = x;
+  return customop::full({}, sum, DataType::FLOAT64);
+}
+PD_BUILD_OP(sum_of_last).Inputs({"X"}).Outputs({"Out"}).SetKernelFn(PD_KERNEL(SumOfLast));
