@@ -19,17 +19,6 @@ Caller* const plain_caller = new Caller;
 
 uintptr_t RoundUp(uintptr_t address, uintptr_t step) { return (address + step - 1) & ~(step - 1); }
 
-// Fresh memory costs a fault per page, which is most of a simple kernel's time on a large array.
-inline void PreferHugePages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr uintptr_t kHugePage = 2 << 20;
-  if (bytes < 2 * kHugePage) return;
-  const auto first = reinterpret_cast<uintptr_t>(block);
-  const uintptr_t start = RoundUp(first, kHugePage);
-  madvise(reinterpret_cast<void*>(start), first + bytes - start, MADV_HUGEPAGE);
-#endif
-}
-
 // The header and the elements share one block.
 class HeapStorage final : public Storage {
  public:
@@ -61,6 +50,16 @@ class SmallStorage final : public Storage {
 static_assert(sizeof(SmallStorage) == kAlignment + SmallStorage::kMostBytes);
 
 }  // namespace
+
+void PreferHugePages([[maybe_unused]] void* block, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHugePage = 2 << 20;
+  if (bytes < 2 * kHugePage) return;
+  const auto first = reinterpret_cast<uintptr_t>(block);
+  const uintptr_t start = RoundUp(first, kHugePage);
+  madvise(reinterpret_cast<void*>(start), first + bytes - start, MADV_HUGEPAGE);
+#endif
+}
 
 StorageRef AllocateOwn(size_t bytes, CustomopDevice device) {
   if (device.type != CUSTOMOP_CPU) {

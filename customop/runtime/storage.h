@@ -92,6 +92,9 @@ class Storage : public Counted {
 
 using StorageRef = Ref<Storage>;
 
+// Fresh memory costs a fault per page, which is most of a simple kernel's time on a large array.
+void PreferHugePages(void* block, size_t bytes);
+
 // The host's own memory, aligned for any vector instruction.
 StorageRef AllocateOwn(size_t bytes, CustomopDevice device);
 

@@ -98,6 +98,7 @@ XlaCaller::Result* XlaCaller::Choose(size_t bytes, int32_t dtype) {
 
 StorageRef XlaCaller::Lend(Result& result) {
   if (result.loan) return Share<Storage>(result.loan);
+  if (device_ == kCpu) PreferHugePages(result.data, result.bytes);
   result.loan = new Loan(result.data, result.bytes, device_, /*input=*/false);
   return StorageRef(result.loan);
 }
