@@ -7,7 +7,7 @@ from dataclasses import replace
 from types import ModuleType
 from typing import NamedTuple, TypeVar
 
-from customop.builder import entry_for, switched_on
+from customop.builder import as_switched, entry_for
 from customop.builder.cache import Cache, Record
 from customop.builder.spec import (
     LANGUAGES,
@@ -148,8 +148,7 @@ def _load(
 
 
 def load_spec(spec: BuildSpec, build_directory: StrPath | None, verbose: bool) -> ModuleType:
-    if switched_on("CUSTOMOP_DEBUG"):
-        spec = spec.for_debugging(address_sanitizer="asan" in os.environ.get("LD_PRELOAD", ""))
+    spec = as_switched(spec)
     return with_own_runtime_if_needed(spec, lambda spec: _open(spec, build_directory, verbose))
 
 

@@ -24,6 +24,13 @@ def may_build() -> bool:
     return not switched_on("CUSTOMOP_NO_BUILD")
 
 
+def as_switched(spec: BuildSpec) -> BuildSpec:
+    """The build for this process, which is a debug build under CUSTOMOP_DEBUG."""
+    if not switched_on("CUSTOMOP_DEBUG"):
+        return spec
+    return spec.for_debugging(address_sanitizer="asan" in os.environ.get("LD_PRELOAD", ""))
+
+
 def library_for(spec: BuildSpec, cache: Cache, verbose: bool = False, exact: bool = False) -> str:
     """The path of a library that is true to the files on disk, built if the cache has none.
 

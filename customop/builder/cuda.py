@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from customop.builder import gpus
 from customop.builder.spec import BuildSpec
-from customop.builder.toolchain import Toolchain
+from customop.builder.toolchain import Toolchain, inherited_variables
 from customop.errors import BuildError
 
 
@@ -69,7 +69,9 @@ def find_cuda(spec: BuildSpec, toolchain: Toolchain) -> Cuda | None:
 
 
 def _ask(*command: str) -> str:
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    done = subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, env=inherited_variables()
+    )
     output = os.fsdecode(done.stdout + done.stderr)
     if done.returncode:
         raise BuildError(f"{shlex.join(command)} failed:\n{output}")

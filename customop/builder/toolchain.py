@@ -18,6 +18,13 @@ HOST_VARIABLES = ("GCC_EXEC_PREFIX", "CCC_OVERRIDE_OPTIONS", "SDKROOT")
 CUDA_VARIABLES = ("NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
 
 
+def inherited_variables() -> dict[str, str]:
+    """This process's environment, without the sanitizer of `customop debug`, which crashes nvcc."""
+    preloads = re.split("[ :]", os.environ.get("LD_PRELOAD", ""))
+    others = (path for path in preloads if "asan" not in os.path.basename(path))
+    return {**os.environ, "LD_PRELOAD": " ".join(others)}
+
+
 class Toolchain(NamedTuple):
     """`variables` are those in the environment that change what the compilers do."""
 

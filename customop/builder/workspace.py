@@ -16,7 +16,7 @@ import ninja
 
 from customop.builder.jobs import job_count
 from customop.builder.progress import Progress
-from customop.builder.toolchain import Toolchain, which
+from customop.builder.toolchain import Toolchain, inherited_variables, which
 from customop.errors import BuildError
 
 ENVIRONMENT = {
@@ -51,7 +51,7 @@ class Workspace:
     def __init__(self, folder: Path, toolchain: Toolchain, progress: Progress) -> None:
         self.folder = folder
         self.jobs = job_count()
-        self._environment = {**os.environ, **toolchain.variables, **ENVIRONMENT}
+        self._environment = {**inherited_variables(), **toolchain.variables, **ENVIRONMENT}
         self._progress = progress
 
     def run(

@@ -2,7 +2,7 @@
 
 import argparse
 
-from customop.builder import library_for
+from customop.builder import as_switched, library_for
 from customop.builder.cache import Cache
 from customop.builder.toolchain import find_toolchain
 from customop.cli.arguments import add_source_arguments, spec_from
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    spec = spec_from(arguments, arguments.cpu_level or cpu_level())
+    spec = as_switched(spec_from(arguments, arguments.cpu_level or cpu_level()))
     if arguments.compile_commands:
         from customop.builder.commands import commands_for
         from customop.builder.database import update_database

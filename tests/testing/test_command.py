@@ -70,3 +70,11 @@ def test_paddle_runs_under_the_sanitizer():
     script = "import paddle; x = paddle.ones([64, 64]); print(int((x @ x)[0, 0]))"
     command = [sys.executable, "-m", "customop", "debug", sys.executable, "-c", script]
     assert subprocess.check_output(command, text=True) == "64\n"
+
+
+def test_cuda_sources_build_under_the_sanitizer(tmp_path):
+    (tmp_path / "idle.cu").write_text("__global__ void Idle() {}")
+    customop = [sys.executable, "-m", "customop"]
+    build = [*customop, "build", "idle", tmp_path / "idle.cu", "--extra-cuda-cflags=-arch=sm_80"]
+    library = subprocess.check_output([*customop, "debug", *build], text=True).strip()
+    assert b".debug_line" in Path(library).read_bytes()
