@@ -12,10 +12,24 @@ ROOT = Path(paddle.__file__).parent
 # Without its Python bindings, Paddle's header compiles in a fifth of the time.
 COMPILE = ["c++", "-std=c++17", "-w", "-fPIC", "-shared", "-fwrapv", "-DPADDLE_NO_PYTHON"]
 LINK = [f"-L{ROOT / 'base'}", f"-L{ROOT / 'libs'}", "-l:libpaddle.so", "-lphi_core", "-lcommon"]
+# As it loads a library, Paddle 3.3.1 aborts on the Python ops that any earlier static graph left in
+# its table of custom ops. They are the ones with no kernel.
+FORGET_PYTHON_OPS = """
+#include "paddle/extension.h"
+static const bool forgot_python_ops = [] {
+  const auto& known = paddle::OpMetaInfoMap::Instance().GetMap();
+  auto& ops = const_cast<std::decay_t<decltype(known)>&>(known);
+  for (auto op = ops.begin(); op != ops.end();) {
+    op = paddle::OpMetaInfoHelper::GetKernelFn(op->second.at(0)) ? std::next(op) : ops.erase(op);
+  }
+  return true;
+}();
+"""
 
 
 def load(text, cache, flags=()):
     """A function that calls one of the source's ops by name. Builds are kept in `cache`."""
+    text += FORGET_PYTHON_OPS
     command = [*COMPILE, *flags, "-xc++", "-", f"-I{ROOT / 'include'}", *LINK]
     digest = hashlib.sha256(repr([text, command, paddle.__version__]).encode()).hexdigest()
     library = cache / f"{digest[:32]}.so"

@@ -199,7 +199,7 @@ def test_ops_modules_and_objects_reach_another_process_in_a_pickle(bound):
 
 def test_another_python_says_why_it_cannot_run_the_library(bound):
     script = """if True:
-        import pickle, sys, customop
+        import pickle, sys, customop.ops.library
         customop.ops.library.PYTHON = "cpython-399"
         pickle.load(sys.stdin.buffer)(customop.ones([1]))
     """
