@@ -23,7 +23,8 @@ def line(row: Row) -> str:
     ratio = row.ours / row.peer
     verdict = "" if row.target is None else f"{row.target}x" + " MISSED" * (ratio > row.target)
     ours, peer = quantity(row.ours, row.unit), quantity(row.peer, row.unit)
-    return f"| {row.what} | {ours} | {row.peer_name} {peer} | {ratio:.{2 if ratio >= 0.1 else 3}f}x | {verdict} |"
+    digits = 2 if ratio >= 0.1 else 3
+    return f"| {row.what} | {ours} | {row.peer_name} {peer} | {ratio:.{digits}f}x | {verdict} |"
 
 
 def run(name: str) -> None:
