@@ -9,9 +9,9 @@ CXX_FILES = $(shell find customop tests examples benchmarks \
 SANITIZED := $(CURDIR)/build/sanitized
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 # Left out are those that need Clang's sanitizer or optimised code, and those that run nvcc by
-# hand or Paddle's array functions, which the sanitizer stops.
+# hand, which the sanitizer stops.
 RUNTIME_TESTS := $(addprefix tests/,runtime ops include frameworks tensor extensions compat cuda) \
-	tests/test_guards.py -k 'not (clang or optimiser or stored_conversion or paddles_dtype)'
+	tests/test_guards.py -k 'not (clang or optimiser or stored_conversion)'
 
 .PHONY: demo test test-compat test-gpu test-matrix test-sanitize lint format bench chart ptx
 
@@ -36,7 +36,7 @@ test-matrix: $(VENV)/.installed-test
 # In a copy of the tree, whose runtime and ops are built with the sanitizers.
 test-sanitize: $(VENV)/.installed-test
 	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)
-	cp -R customop tests examples docs README.md pyproject.toml setup.py $(SANITIZED)
+	cp -R benchmarks customop tests examples docs README.md pyproject.toml setup.py $(SANITIZED)
 	env -C $(SANITIZED) CXXFLAGS="$(SANITIZERS)" LDFLAGS="$(SANITIZERS)" \
 		$(abspath $(BIN))/python setup.py --quiet build_ext --inplace --force
 	$(BIN)/python -m customop debug env -C $(SANITIZED) PYTHONPATH=$(SANITIZED) \
