@@ -9,15 +9,16 @@
 template <class Term>
 auto Sum(int64_t count, Term term) {
   constexpr int kLanes = 32;
-  decltype(term(0)) lanes[kLanes] = {}, total = 0;
+  decltype(term(0)) lanes[kLanes] = {}, rest = 0;
   int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
-#pragma GCC unroll 1
     for (int lane = 0; lane < kLanes; ++lane) lanes[lane] += term(i + lane);
   }
-  for (; i < count; ++i) total += term(i);
-  for (auto lane : lanes) total += lane;
-  return total;
+  for (; i < count; ++i) rest += term(i);
+  for (int half = kLanes / 2; half > 0; half /= 2) {
+    for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+  }
+  return lanes[0] + rest;
 }
 
 template <class T, class W = Wide<T>>

@@ -145,17 +145,20 @@ struct SmallFloat {
     const uint32_t bits = BitCast<uint32_t>(value);
     const uint32_t magnitude = bits & 0x7fffffff;
     const uint32_t half_step = (1u << (kDropped - 1)) - 1 + ((magnitude >> kDropped) & 1);
-    uint32_t result = (magnitude - kRebias + half_step) >> kDropped;
-    if constexpr (kExponentBits != 8) {
+    // Signed, because AVX2 compares only those in one instruction.
+    const bool nan = static_cast<int32_t>(magnitude) > static_cast<int32_t>(kFloatInfinity);
+    if constexpr (kExponentBits == 8) {
+      return static_cast<decltype(x)>(Pick(nan, bits | ~0u >> 1, bits + half_step) >> kDropped);
+    } else {
+      uint32_t result = (magnitude - kRebias + half_step) >> kDropped;
       const float aligned = BitCast<float>(magnitude) + BitCast<float>(+kAligner);
       result =
           Pick(magnitude < kRebias + (1u << 23), BitCast<uint32_t>(aligned) - kAligner, result);
       // The float8 types saturate, as they do in Paddle and CUDA.
       const bool overflows = kBits == 16 || magnitude == kFloatInfinity;
       result = Pick(result > kLargest, Pick(overflows, kInfinity, kLargest), result);
+      return static_cast<decltype(x)>(Pick(nan, kNan, result) | ((bits >> (32 - kBits)) & kSign));
     }
-    result = Pick(magnitude > kFloatInfinity, kNan, result);
-    return static_cast<decltype(x)>(result | ((bits >> (32 - kBits)) & kSign));
   }
 };
 
