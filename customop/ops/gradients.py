@@ -3,13 +3,14 @@
 A double grad op is to the grad op what the grad op is to the op, so one plan serves both orders.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count, repeat
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from customop.errors import DeclarationError
-from customop.ops.nesting import Nesting, flat_positions, flatten, map_tensors, nest
+from customop.ops.nesting import ONE, Nesting, flat_positions, flatten, map_tensors, nest
 from customop.ops.schema import REQUIRED, Port, Schema, position
 from customop.ops.shapes import Spec, contradiction
 
@@ -105,6 +106,7 @@ def wire(schema: Schema, grad: "Operator") -> Wiring:
 class _GradCall(NamedTuple):
     """What is the same in every backward pass of one plan."""
 
+    grad: "Operator"
     #: Where each of the grad op's flat inputs is, among the saved tensors and then the cotangents.
     feeds: list[int]
     nesting: Nesting
@@ -112,6 +114,11 @@ class _GradCall(NamedTuple):
     copied: list[int]
     #: For each of its outputs, the forward inputs whose gradients it holds.
     targets: list[Any]
+    #: Whether each of its inputs and outputs is one tensor, so that nested is the same as flat.
+    bare: bool
+    #: Where each of its attrs is, among the op's and then the defaults of all its own.
+    attrs: list[int]
+    defaults: list[Any]
 
 
 class Plan:
@@ -122,7 +129,7 @@ class Plan:
     """
 
     def __init__(self, operator: "Operator", inputs: Nesting, outputs: Nesting) -> None:
-        self._operator = operator
+        self.operator = operator
         self._inputs, self._outputs = flat_positions(inputs), flat_positions(outputs)
         self._input_count = len(flatten(self._inputs)[0])
         try:
@@ -174,7 +181,7 @@ class Plan:
         }
 
     def _lacks(self, key: object, part: str) -> NotImplementedError:
-        name = self._operator.declaration.name
+        name = self.operator.declaration.name
         return NotImplementedError(
             f"{name}(): this derivative needs Grad({key}); add it to the {part} of"
             f" PD_BUILD_DOUBLE_GRAD_OP({name})"
@@ -196,7 +203,7 @@ class Plan:
             if cotangents[flat] is None or flat in self._buffers:
                 continue
             text = (
-                f"{self._operator.schema.name}(): a gradient flows into output '{key}'; add"
+                f"{self.operator.schema.name}(): a gradient flows into output '{key}'; add"
                 f" Grad({key}) to the inputs of its grad op, or detach that output"
             )
             if not is_zero(cotangents[flat], text):
@@ -209,7 +216,7 @@ class Plan:
 
     @cached_property
     def _grad_call(self) -> _GradCall:
-        wiring, saved_count = self._operator.wiring, len(self.saved_inputs + self.saved_outputs)
+        wiring, saved_count = self.operator.wiring, len(self.saved_inputs + self.saved_outputs)
         places = (
             self.saved_inputs.index,
             lambda flat: len(self.saved_inputs) + self.saved_outputs.index(flat),
@@ -222,7 +229,24 @@ class Plan:
         feeds, nesting = flatten(inputs)
         ports = zip(wiring.grad.schema.inputs, flat_positions(nesting), strict=True)
         copied = flatten([position for port, position in ports if port.inplace])[0]
-        return _GradCall(feeds, nesting, copied, [self._inputs[i] for i in wiring.targets])
+        targets = [self._inputs[i] for i in wiring.targets]
+        bare = {*nesting, *flatten(targets)[1]} == {ONE}
+        own = enumerate(wiring.attrs, start=len(self.operator.schema.attrs))
+        attrs = [default if index is None else index for default, index in own]
+        defaults = [attr.default for attr in wiring.grad.schema.attrs]
+        return _GradCall(wiring.grad, feeds, nesting, copied, targets, bare, attrs, defaults)
+
+    def _each_gradient(self, results: list[Any]) -> Iterator[tuple[int, int, Any]]:
+        """Each tensor that the grad op gave, after its output and the input that it is for."""
+        grad_call = self._grad_call
+        for output, (target, result) in enumerate(zip(grad_call.targets, results, strict=True)):
+            if target is None or result is None:
+                continue
+            positions, tensors = (target, result) if type(target) is list else ([target], [result])
+            if len(positions) != len(tensors):
+                schema = grad_call.grad.schema
+                raise contradiction(schema, output, len(positions), f"{len(tensors)} tensors")
+            yield from zip(repeat(output), positions, tensors)
 
     def backward(
         self,
@@ -237,9 +261,7 @@ class Plan:
         `saved` holds the saved inputs and then the saved outputs. `cotangents` has an item for each
         output, which is None if the output was not used.
         """
-        wiring = self._operator.wiring
-        schema = wiring.grad.schema
-        feeds, nesting, copied, targets = self._grad_call
+        grad, feeds, nesting, copied, targets, bare, places, defaults = self._grad_call
         for output in self._ignored:
             if cotangents[output] is not None:
                 raise self._lacks(self._ignored[output], "inputs")
@@ -253,24 +275,21 @@ class Plan:
             if tensors[flat] is not None:
                 tensors[flat] = autograd.copy(tensors[flat])
 
-        grad_attrs = [
-            attr.default if index is None else attrs[index]
-            for attr, index in zip(schema.attrs, wiring.attrs, strict=True)
-        ]
-        expected = map_tensors(input_specs.__getitem__, targets)
-        results = autograd.call(wiring.grad, nest(tensors, nesting), tuple(grad_attrs), expected)
+        grad_attrs = tuple(map([*attrs, *defaults].__getitem__, places)) if places else ()
+        given: Iterable[tuple[int, int, Any]]
+        if bare:
+            expected = [*map(input_specs.__getitem__, targets)]
+            given = zip(count(), targets, autograd.call(grad, tensors, grad_attrs, expected))
+        else:
+            expected = map_tensors(input_specs.__getitem__, targets)
+            results = autograd.call(grad, nest(tensors, nesting), grad_attrs, expected)
+            given = self._each_gradient(results)
 
         gradients = [None] * self._input_count
-        for output, (target, result) in enumerate(zip(targets, results, strict=True)):
-            if target is None or result is None:
-                continue
-            positions, tensors = (target, result) if type(target) is list else ([target], [result])
-            if len(positions) != len(tensors):
-                raise contradiction(schema, output, len(positions), f"{len(tensors)} tensors")
-            for flat, tensor in zip(positions, tensors, strict=True):
-                spec = input_specs[flat]
-                if tensor is not None and spec.differentiable:
-                    if (actual := autograd.spec(tensor)) is not spec and actual != spec:
-                        raise contradiction(schema, output, spec, actual)
-                    gradients[flat] = tensor
+        for output, flat, tensor in given:
+            spec = input_specs[flat]
+            if tensor is not None and spec.differentiable:
+                if (actual := autograd.spec(tensor)) is not spec and actual != spec:
+                    raise contradiction(grad.schema, output, spec, actual)
+                gradients[flat] = tensor
         return gradients

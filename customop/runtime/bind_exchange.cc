@@ -11,7 +11,7 @@ using Test = ExchangeFamily::Test;
 Test HoldTest(py::handle first, Owned second) {
   if (!py::isinstance<py::list>(first)) return {Hold(first.ptr()), {}, std::move(second)};
   const auto [address, takes, number] = first.cast<std::tuple<uintptr_t, int, uintptr_t>>();
-  const auto function = reinterpret_cast<bool (*)(uintptr_t)>(address);
+  const auto function = reinterpret_cast<void*>(address);
   return {nullptr, {function, ExchangeFamily::Exported::Takes(takes), number}, std::move(second)};
 }
 
@@ -19,7 +19,7 @@ Test HoldTest(py::handle first, Owned second) {
 std::vector<Test> HoldAll(const py::iterable& tests) {
   std::vector<Test> held;
   for (py::handle test : tests) {
-    if (py::isinstance<py::tuple>(test)) {
+    if (py::isinstance<py::tuple>(test) && py::len(test) == 2) {
       const auto [first, second] = test.cast<std::pair<py::object, py::object>>();
       held.push_back(HoldTest(first, Hold(second.ptr())));
     } else {
@@ -31,11 +31,12 @@ std::vector<Test> HoldAll(const py::iterable& tests) {
 
 Family* MakeFamily(const py::type& type, const py::iterable& not_plain,
                    const py::iterable& not_plain_if_complex, const py::iterable& declines_tensor,
-                   const py::iterable& declines_call, py::handle mark_written, py::handle densify) {
-  return new ExchangeFamily(
-      reinterpret_cast<PyTypeObject*>(type.ptr()),
-      {HoldAll(not_plain), HoldAll(not_plain_if_complex), HoldAll(declines_tensor),
-       HoldAll(declines_call), Hold(mark_written.ptr()), Hold(densify.ptr())});
+                   const py::iterable& declines_call, const py::iterable& unversioned,
+                   py::handle mark_written, py::handle densify) {
+  return new ExchangeFamily(reinterpret_cast<PyTypeObject*>(type.ptr()),
+                            {HoldAll(not_plain), HoldAll(not_plain_if_complex),
+                             HoldAll(declines_tensor), HoldAll(declines_call), HoldAll(unversioned),
+                             HoldTest(mark_written, nullptr), Hold(densify.ptr())});
 }
 
 }  // namespace
@@ -43,7 +44,8 @@ Family* MakeFamily(const py::type& type, const py::iterable& not_plain,
 void BindExchange(py::module_& module) {
   module.def("exchange_family", &MakeFamily, py::return_value_policy::reference, py::arg("type"),
              py::kw_only(), py::arg("not_plain"), py::arg("not_plain_if_complex") = py::tuple(),
-             py::arg("declines_tensor"), py::arg("declines_call"), py::arg("mark_written"),
+             py::arg("declines_tensor"), py::arg("declines_call"),
+             py::arg("unversioned") = py::tuple(), py::arg("mark_written"),
              py::arg("densify") = py::none());
 }
 

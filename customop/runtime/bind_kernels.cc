@@ -51,12 +51,13 @@ Owned Items(py::handle sequence, size_t count) {
   return items;
 }
 
+template <bool kIfAdmitted>
 py::object Run(const Kernel& kernel, Family& family, py::handle inputs, py::handle attrs) {
   return Named(kernel.name, [&] {
     const Owned tensors = Items(inputs, kernel.inputs.size());
     const Owned values = Items(attrs, kernel.attr_types.size());
     Owned outputs = CallWith(family, kernel, PySequence_Fast_ITEMS(tensors.get()),
-                             PySequence_Fast_ITEMS(values.get()));
+                             PySequence_Fast_ITEMS(values.get()), kIfAdmitted);
     return outputs ? std::move(outputs) : Hold(Py_None);
   });
 }
@@ -126,7 +127,10 @@ void BindKernels(py::module_& module) {
       },
       py::return_value_policy::reference);
 
-  py::class_<Kernel>(module, "Kernel").def(py::init(&MakeKernel)).def("run", &Run);
+  py::class_<Kernel>(module, "Kernel")
+      .def(py::init(&MakeKernel))
+      .def("run", &Run<false>)
+      .def("run_if_admitted", &Run<true>);
 
   module.attr("Gate") = Stolen(MakeGateType());
   module.def("open_gate", [](py::handle gate, py::handle kernel, const py::tuple& names,

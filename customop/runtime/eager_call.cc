@@ -16,11 +16,11 @@ namespace {
 
 class EagerCall {
  public:
-  // Without a family, the arrays choose one.
-  EagerCall(const Kernel& kernel, Family* family)
+  // If `choosing`, each array must be admitted, and may choose another family in place of NumPy's.
+  EagerCall(const Kernel& kernel, Family& family, bool choosing)
       : kernel_(kernel),
-        family_(family ? family : &NumpyFamily::Get()),
-        choosing_(!family),
+        family_(&family),
+        choosing_(choosing),
         attrs_(kernel.attr_types.size()),
         invocation_(kernel) {}
 
@@ -216,7 +216,7 @@ class EagerCall {
 
 CUSTOMOP_HOT_PATH Owned CallIfAdmitted(const Kernel& kernel, PyObject* const* inputs,
                                        PyObject* const* attrs) {
-  EagerCall call(kernel, nullptr);
+  EagerCall call(kernel, NumpyFamily::Get(), /*choosing=*/true);
   if (!call.Read(inputs, attrs)) return nullptr;
   call.Run();
   if (kernel.outputs.size() == 1) return call.Output(0);
@@ -224,9 +224,9 @@ CUSTOMOP_HOT_PATH Owned CallIfAdmitted(const Kernel& kernel, PyObject* const* in
 }
 
 Owned CallWith(Family& family, const Kernel& kernel, PyObject* const* inputs,
-               PyObject* const* attrs) {
-  EagerCall call(kernel, &family);
-  if (!call.Read(inputs, attrs)) return nullptr;
+               PyObject* const* attrs, bool if_admitted) {
+  EagerCall call(kernel, family, if_admitted);
+  if ((if_admitted && !family.AdmitsCall()) || !call.Read(inputs, attrs)) return nullptr;
   call.Run();
   return call.Outputs();
 }

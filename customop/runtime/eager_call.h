@@ -13,7 +13,8 @@ namespace customop::runtime {
 Owned CallIfAdmitted(const Kernel& kernel, PyObject* const* inputs, PyObject* const* attrs);
 
 // The dispatcher's call, once it has seen to gradients and tracing. Gives a list of the outputs.
+// With `if_admitted` it has not, and the family may decline as it does at the gate.
 Owned CallWith(Family& family, const Kernel& kernel, PyObject* const* inputs,
-               PyObject* const* attrs);
+               PyObject* const* attrs, bool if_admitted);
 
 }  // namespace customop::runtime

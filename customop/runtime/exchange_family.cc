@@ -26,7 +26,9 @@ PyObject* Ask(PyObject* test, PyObject* const* argument) {
     if (kind == &PyCFunction_Type && PyCFunction_GET_FLAGS(test) == METH_NOARGS) {
       return PyCFunction_GET_FUNCTION(test)(PyCFunction_GET_SELF(test), nullptr);
     }
-    return kind == &PyMap_Type ? kind->tp_iternext(test) : PyObject_CallNoArgs(test);
+    if (kind != &PyTuple_Type) return PyObject_CallNoArgs(test);
+    PyObject* const* parts = PySequence_Fast_ITEMS(test);
+    return Py_NewRef(PyDict_GetItemWithError(parts[0], parts[1]) == parts[2] ? Py_False : Py_True);
   }
   if (kind == &PyGetSetDescr_Type) return kind->tp_descr_get(test, *argument, nullptr);
   return PyObject_Vectorcall(test, argument, 1, nullptr);
@@ -40,12 +42,15 @@ bool Holds(PyObject* test, PyObject* const* argument) {
   return truth != 0;
 }
 
-bool Holds(const ExchangeFamily::Exported& test, PyObject* const* argument) {
-  if (test.takes == test.kNumber) return test.function(test.number);
+uintptr_t Operand(const ExchangeFamily::Exported& exported, PyObject* const* argument) {
+  if (exported.takes == exported.kNumber) return exported.number;
   const auto* field =
-      reinterpret_cast<uintptr_t*>(reinterpret_cast<char*>(*argument) + test.number);
-  return test.function(test.takes == test.kFieldValue ? *field
-                                                      : reinterpret_cast<uintptr_t>(field));
+      reinterpret_cast<uintptr_t*>(reinterpret_cast<char*>(*argument) + exported.number);
+  return exported.takes == exported.kFieldValue ? *field : reinterpret_cast<uintptr_t>(field);
+}
+
+bool Holds(const ExchangeFamily::Exported& test, PyObject* const* argument) {
+  return reinterpret_cast<bool (*)(uintptr_t)>(test.function)(Operand(test, argument));
 }
 
 bool Any(const std::vector<ExchangeFamily::Test>& tests, PyObject* const* argument) {
@@ -97,7 +102,13 @@ bool ExchangeFamily::AdmitsCall() { return !Any(hooks_.declines_call, nullptr); 
 bool ExchangeFamily::Admits(PyObject* array) { return !Any(hooks_.declines_tensor, &array); }
 
 void ExchangeFamily::MarkWritten(PyObject* array) {
-  Own(PyObject_CallOneArg(hooks_.mark_written.get(), array));
+  if (Any(hooks_.unversioned, &array)) return;
+  const Test& mark = hooks_.mark_written;
+  if (mark.first) {
+    Own(PyObject_CallOneArg(mark.first.get(), array));
+  } else {
+    reinterpret_cast<void (*)(uintptr_t)>(mark.exported.function)(Operand(mark.exported, &array));
+  }
 }
 
 void* ExchangeFamily::Stream(CustomopDevice device) {

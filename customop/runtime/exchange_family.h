@@ -17,13 +17,13 @@ class ExchangeFamily final : public Family {
     // It takes `number` itself, or the address or the value of the tensor's field at that offset.
     enum Takes { kNumber, kFieldAddress, kFieldValue };
 
-    bool (*function)(uintptr_t);
+    void* function;
     Takes takes;
     uintptr_t number;
   };
 
-  // Besides a callable, a test may be an attribute of the type that is written in C, or a `map`
-  // whose next item is the answer.
+  // Besides a callable, a test may be an attribute of the type that is written in C, or a tuple
+  // (dict, key, object), which holds unless the dict has that very object for the key.
   struct Test {
     Owned first;
     // Stands in for `first`, if that is null.
@@ -40,8 +40,10 @@ class ExchangeFamily final : public Family {
     std::vector<Test> declines_tensor;
     // Given nothing: every call needs the adapter, as under a tracer.
     std::vector<Test> declines_call;
-    // Given a tensor that was written in place.
-    Owned mark_written;
+    // Given a tensor: it keeps no count of its writes.
+    std::vector<Test> unversioned;
+    // Given any other tensor that was written in place. What it returns is ignored.
+    Test mark_written;
     // Given a tensor that is only read and is not plain: a dense copy, or None. It may be None.
     Owned densify;
   };

@@ -90,6 +90,9 @@ class Kernel:
     def run(
         self, family: Family, inputs: Sequence[Any], attrs: Sequence[Any], /
     ) -> list[Any] | None: ...
+    def run_if_admitted(
+        self, family: Family, inputs: Sequence[Any], attrs: Sequence[Any], /
+    ) -> list[Any] | None: ...
 
 class Gate:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
@@ -169,6 +172,7 @@ def exchange_family(
     not_plain_if_complex: Iterable[object] = (),
     declines_tensor: Iterable[object],
     declines_call: Iterable[object],
-    mark_written: Callable[[Any], object],
+    unversioned: Iterable[object] = (),
+    mark_written: object,
     densify: Callable[[Any], Any] | None = None,
 ) -> Family: ...

@@ -133,12 +133,11 @@ def test_plain_calls_stay_in_the_gate(ops, monkeypatch):
         assert ops.scale(y, 2.0).tolist() == [4, 6, 8]
 
 
-def test_the_usual_recorded_call_is_not_routed(ops, monkeypatch):
+def test_the_usual_recorded_call_and_its_backward_pass_are_not_routed(ops, monkeypatch):
     x = torch.nn.Parameter(values(3))
     ops.powers(x), ops.scale(x, 2.0)
-    with monkeypatch.context() as patch:
-        patch.setattr(routing, "route", None)
-        outputs = ops.powers(ops.scale(x, 2))
+    monkeypatch.setattr(routing, "route", None)
+    outputs = ops.powers(ops.scale(x, 2))
     assert type(outputs) is list
     assert_close(gradient(outputs[1], x), [64 * x**3])
 
@@ -258,6 +257,16 @@ def test_a_write_moves_the_version_counter(ops, view):
         write(view(x))
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             y.sum().backward()
+
+
+def test_a_write_is_counted_once_unless_the_tensor_has_no_counter(ops):
+    x, twos = values(3), torch.full_like(values(3), 2)
+    before = x._version
+    with torch.inference_mode():
+        uncounted = values(3)
+        ops.multiply_(x, twos), ops.multiply_(uncounted, twos)
+    assert (x._version - before, x.tolist()) == (1, uncounted.tolist())
+    assert_close(x, 2 * values(3))
 
 
 VIEWS = [

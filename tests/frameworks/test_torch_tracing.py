@@ -299,8 +299,9 @@ def test_the_gate_works_with_a_pytorch_that_exports_none_of_its_symbols(ops):
         with patch("ctypes.CDLL", return_value=ctypes.pythonapi):
             from customop.frameworks.torch import exported
         assert exported.IS_NEGATED is torch.Tensor.is_neg
-        scale = customop.load_library(sys.argv[1]).scale
-        x = torch.ones(1)
+        ops = customop.load_library(sys.argv[1])
+        scale, x = ops.scale, torch.ones(1)
+        print(ops.multiply_(torch.ones(1), x)._version)
         print(scale(x, 2).item(), scale(torch._neg_view(x), 2).item())
         print(torch.func.grad(lambda x: scale(x, 3).sum())(x).item())
         print(torch.jit.trace(lambda x: scale(x, 2), x)(x + 1).item())
@@ -308,6 +309,7 @@ def test_the_gate_works_with_a_pytorch_that_exports_none_of_its_symbols(ops):
     """
     command = [sys.executable, "-c", textwrap.dedent(script), ops.__file__]
     assert subprocess.check_output(command, text=True).split() == [
+        "1",
         "2.0",
         "-2.0",
         "3.0",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import starmap
 from operator import attrgetter
 from typing import Any, NoReturn
 
@@ -9,11 +10,10 @@ import torch
 
 from customop.frameworks.torch import batching, modes, routing
 from customop.frameworks.torch.calls import Call, Step, run
-from customop.frameworks.torch.tensors import DTYPE_NAMES, TENSORS, spec
+from customop.frameworks.torch.tensors import TENSORS, spec, spec_of
 from customop.ops.gradients import Plan
 from customop.ops.nesting import ONE
 from customop.ops.operator import Operator
-from customop.ops.shapes import Spec
 from customop.runtime import native
 
 _layout = attrgetter("shape", "dtype", "device")
@@ -40,19 +40,22 @@ def _mark_writes(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequence
 
 
 def _remember(
-    ctx: Any, call: Call, plan: Plan, tensors: Sequence[Any], results: Sequence[Any]
+    ctx: Any, plan: Plan, attrs: tuple[Any, ...], tensors: Sequence[Any], results: Sequence[Any]
 ) -> None:
     if plan.saved_inputs or plan.saved_outputs:
         ctx.save_for_backward(
             *map(tensors.__getitem__, plan.saved_inputs),
             *map(results.__getitem__, plan.saved_outputs),
         )
-    ctx.call = call
-    ctx.inputs = [*map(_layout, tensors)]
+    ctx.recorded = plan, attrs, [*map(_layout, tensors)]
     if len(results) > 1:
         # PyTorch would also fill the unused cotangents that the grad op does not take.
         ctx.set_materialize_grads(False)
         ctx.results = [None if r is None else _layout(r) for r in results]
+
+
+def _remember_call(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequence[Any]) -> None:
+    _remember(ctx, call.plan(), call.attrs, tensors, results)
     if call.operator.schema.writes:
         _mark_writes(ctx, call, tensors, results)
 
@@ -84,35 +87,40 @@ class _Backward:
         return array
 
     def call(
-        self, operator: Any, inputs: list[Any], attrs: tuple[Any, ...], expected: list[Any]
+        self, operator: Operator, inputs: list[Any], attrs: tuple[Any, ...], expected: list[Any]
     ) -> list[Any]:
+        if not (operator.specialized or operator.schema.writes):
+            outputs = operator.kernel.run_if_admitted(TENSORS.family, inputs, attrs)
+            if outputs is not None:
+                return outputs
         return routing.route(operator, inputs, attrs, expected)
 
 
 class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
-    """The derivatives of a function whose arguments are a step, a call, and the call's tensors."""
+    """The derivatives of a function that takes two other arguments and then a call's tensors."""
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
-        call = ctx.call
-        specs = [Spec(tuple(shape), DTYPE_NAMES[dtype]) for shape, dtype, _ in ctx.inputs]
-        plan = call.plan()
-        needed = ctx.needs_input_grad[2:]
-        plan.require(flat for flat in plan.omitted if needed[flat])
+        plan, attrs, layouts = ctx.recorded
+        if plan.omitted:
+            plan.require(flat for flat in plan.omitted if ctx.needs_input_grad[2 + flat])
         # A sparse embedding, for one, sends a sparse cotangent.
         dense = [c if c is None or c.layout is torch.strided else c.to_dense() for c in cotangents]
-        plan.refuse_constants(dense, _is_zero)
-        gradients = plan.backward(_Backward(ctx), ctx.saved_tensors, dense, call.attrs, specs)
+        if plan.constants:
+            plan.refuse_constants(dense, _is_zero)
+        specs = [*starmap(spec_of, layouts)]
+        gradients = plan.backward(_Backward(ctx), ctx.saved_tensors, dense, attrs, specs)
         # A traced call puts all its results on one device, even the gradient of a CPU parameter.
         for flat, gradient in enumerate(gradients):
-            if gradient is not None and gradient.device != (device := ctx.inputs[flat][2]):
-                gradients[flat] = gradient.to(device) if needed[flat] else None
+            if gradient is not None and gradient.device != (device := layouts[flat][2]):
+                gradients[flat] = gradient.to(device) if ctx.needs_input_grad[2 + flat] else None
         return None, None, *gradients
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> NoReturn:
+        plan = ctx.recorded[0]
         raise NotImplementedError(
-            f"{ctx.call.operator.schema.name}(): forward-mode differentiation is not supported;"
+            f"{plan.operator.schema.name}(): forward-mode differentiation is not supported;"
             " use reverse mode, such as backward(), torch.func.vjp or torch.func.jacrev"
         )
 
@@ -124,7 +132,7 @@ class _Recorded(_Differentiable):
     @staticmethod
     def forward(ctx: Any, step: Step, call: Call, *tensors: Any) -> tuple[Any, ...]:
         results = step(call, tensors)
-        _remember(ctx, call, call.plan(), tensors, results)
+        _remember_call(ctx, call, tensors, results)
         if step is run and call.operator.schema.writes:
             ctx.mark_dirty(*map(tensors.__getitem__, call.written()))
         return tuple(results)
@@ -139,9 +147,9 @@ def recorder(name: str, function: type = _Recorded) -> Callable[..., Sequence[An
 
 class _RecordedPlainly(_Differentiable):
     @staticmethod
-    def forward(ctx: Any, plan: Plan, call: Call, *tensors: Any) -> Any:
-        results = call.operator.run(TENSORS, tensors, call.attrs)
-        _remember(ctx, call, plan, tensors, results)
+    def forward(ctx: Any, plan: Plan, attrs: tuple[Any, ...], *tensors: Any) -> Any:
+        results = plan.operator.run(TENSORS, tensors, attrs)
+        _remember(ctx, plan, attrs, tensors, results)
         return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -158,8 +166,8 @@ def shortcut(operator: Operator) -> Callable[[tuple[Any, ...]], Any] | None:
     ):
         return None
     count, codes = len(schema.inputs), schema.attr_codes
-    inputs, outputs = (ONE,) * count, (ONE,) * len(schema.outputs)
-    apply, plan = recorder(schema.name, _RecordedPlainly), operator.plan(inputs, outputs)
+    apply = recorder(schema.name, _RecordedPlainly)
+    plan = operator.plan((ONE,) * count, (ONE,) * len(schema.outputs))
     needs_only_a_gradient = TENSORS.family.declines_only_arrays
 
     def record(arguments: tuple[Any, ...]) -> Any:
@@ -169,7 +177,7 @@ def shortcut(operator: Operator) -> Callable[[tuple[Any, ...]], Any] | None:
         attrs = native.canonical(codes, arguments[count:]) if codes else ()
         if attrs is None:
             return NotImplemented
-        results = apply(plan, Call(operator, inputs, attrs, None, outputs), *tensors)
+        results = apply(plan, attrs, *tensors)
         return list(results) if type(results) is tuple else results
 
     return record
@@ -182,7 +190,7 @@ class _Transformed(_Differentiable):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
-        _remember(ctx, inputs[1], inputs[1].plan(), inputs[2:], output)
+        _remember_call(ctx, inputs[1], inputs[2:], output)
 
     @staticmethod
     def vmap(info: Any, in_dims: Any, step: Step, call: Call, *tensors: Any) -> Any:

@@ -1,8 +1,6 @@
 """What PyTorch is doing around a call: recording gradients, transforming, or tracing."""
 
 from collections.abc import Callable, Sequence
-from itertools import repeat
-from operator import invert
 from typing import Any
 
 import torch
@@ -17,9 +15,9 @@ ORDINARY_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 transforming = _C._are_functorch_transforms_active
 
-# True unless the level is -1. The gate asks on every call, so this runs no Python code.
-_dual_levels = map(invert, map(vars(forward_ad).get, repeat("_current_level")))
-in_dual_level = _dual_levels.__next__
+
+def in_dual_level() -> bool:
+    return bool(forward_ad._current_level >= 0)
 
 
 def has_observing_function_mode() -> bool:
@@ -28,12 +26,12 @@ def has_observing_function_mode() -> bool:
     return any(type(mode) is not DeviceContext for mode in modes)
 
 
-#: When the gate must leave a call to the adapter. A pair counts if both hold.
+#: When the gate must leave a call to the adapter. runtime/exchange_family.h has the forms.
 GATE_TESTS = (
     exported.key_is_included("FuncTorchDynamicLayerFrontMode"),
     exported.key_is_included("Python"),
     exported.key_is_included("Tracer"),
-    _dual_levels,
+    (vars(forward_ad), "_current_level", -1),
     (exported.FUNCTION_MODE_IS_ENABLED, has_observing_function_mode),
 )
 
@@ -73,7 +71,7 @@ def recording(tensors: Sequence[Any]) -> bool:
         for tensor in tensors:
             if tensor.requires_grad:
                 return True
-    return bool(in_dual_level()) and any(
+    return in_dual_level() and any(
         forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors
     )
 

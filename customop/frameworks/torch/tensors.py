@@ -1,5 +1,6 @@
 """PyTorch's tensors as a kernel's inputs."""
 
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -21,8 +22,21 @@ _REFUSED_SUBCLASSES = {
 }
 
 
+@lru_cache(maxsize=1024)
+def _spec(shape: Any, dtype: Any) -> Spec:
+    return Spec(tuple(shape), DTYPE_NAMES[dtype])
+
+
+def spec_of(shape: Any, dtype: Any, device: Any = None) -> Spec:
+    try:
+        return _spec(shape, dtype)
+    except TypeError:
+        # A symbolic size has no hash.
+        return _spec.__wrapped__(shape, dtype)
+
+
 def spec(tensor: Any) -> Spec:
-    return Spec(tuple(tensor.shape), DTYPE_NAMES[tensor.dtype])
+    return spec_of(tensor.shape, tensor.dtype)
 
 
 def require_supported(tensor: Any) -> None:
@@ -61,7 +75,8 @@ class Tensors(Arrays):
         not_plain_if_complex=[torch.Tensor.is_conj],
         declines_tensor=[(exported.REQUIRES_GRAD, torch.is_grad_enabled)],
         declines_call=modes.GATE_TESTS,
-        mark_written=lambda tensor: torch._C._increment_version((tensor,)),
+        unversioned=[exported.IS_INFERENCE],
+        mark_written=exported.BUMP_VERSION,
         densify=lambda tensor: tensor.contiguous() if tensor.data_ptr() else None,
     )
 
