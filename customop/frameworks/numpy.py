@@ -29,6 +29,7 @@ def _on_gpu(array: Any) -> bool:
 
 
 def _from_dlpack(producer: Any, gpu_too: bool) -> Any:
+    """A NumPy array, or a Guest if it is on a GPU."""
     try:
         if not _on_gpu(producer):
             return native.array_from_capsule(capsule_of(producer, None))
@@ -113,9 +114,11 @@ class NumpyOrGpu(Numpy):
         self.producers, self.claimed = numpy.producers, numpy.claimed
 
     def unwrap(self, array: Any, written: bool) -> Any:
-        if isinstance(array, np.ndarray | np.generic) or not _on_gpu(array):
+        if isinstance(array, (np.ndarray, np.generic)):
             return super().unwrap(array, written)
         guest = _from_dlpack(array, gpu_too=True)
+        if type(guest) is np.ndarray:
+            return super().unwrap(guest, written) if written else guest
         if written and not guest.writable:
             raise ValueError(_READ_ONLY)
         return guest if guest.strides is not None else _marked(guest.tensor)
