@@ -15,6 +15,11 @@ PASSING_FLAGS = ("-Xclang", "-Xcompiler", "-Xlinker", "-Xpreprocessor", "--compi
 _DEPFILE_FLAG = re.compile(
     r"(-Wp,)?-MM?D(,[^,]*)?|-MP|--write-(user-)?dependencies|-M[FTQ](?P<value>.*)"
 )
+# Flags that carry others, and a relative folder within one.
+_CARRIERS = ("-Wp,", "-Wl,", "-Xcompiler=", "--compiler-options=", "--include-directory=")
+_CARRIED_FOLDER = re.compile(
+    rf"(?<![^,= ])((?:{'|'.join(FOLDER_FLAGS)}|--include-directory=),?)([^,/ =][^, ]*)"
+)
 _JOINED_INPUT = re.compile(
     r"(-include|-imacros|-B|-T|--(?:include|imacros|sysroot)=|-(?:specs|fplugin|fprofile-use)=)(.+)"
 )
@@ -67,8 +72,10 @@ def plain_flags(given: Paths, read: list[str]) -> Iterator[str]:
     words = _expanded(given, read)
     for word in words:
         flag = next((flag for flag in FOLDER_FLAGS if word.startswith(flag)), None)
+        if word.startswith(_CARRIERS):
+            word = _with_absolute_folders(word)
         if word in PASSING_FLAGS:
-            yield from (word, next(words, ""))
+            yield from (word, _with_absolute_folders(next(words, "")))
         elif flag:
             folder = word.removeprefix(flag).lstrip(" ").removeprefix("=") or next(words, None)
             if folder is None:
@@ -83,6 +90,10 @@ def plain_flags(given: Paths, read: list[str]) -> Iterator[str]:
             yield joined[1] + _if_path(joined[2])
         else:
             yield word if word.startswith("-") else _if_path(word)
+
+
+def _with_absolute_folders(flags: str) -> str:
+    return _CARRIED_FOLDER.sub(lambda match: match[1] + absolute(match[2]), flags)
 
 
 def _if_path(word: str) -> str:

@@ -357,6 +357,18 @@ def test_a_relative_path_inside_a_flag_is_found_and_watched(project, monkeypatch
         assert project.value(cxx_flags=flags) == value
 
 
+@pytest.mark.parametrize(
+    "flags",
+    ["-Wp,-Iinc", "-Wp,-DX,-isystem,inc", "-Xpreprocessor -Iinc", "--include-directory=inc"],
+)
+def test_a_relative_folder_inside_a_flag_is_found_and_watched(project, monkeypatch, flags):
+    monkeypatch.chdir(project.folder)
+    project.source("V", "#include <v.h>")
+    for value in (1, 2):
+        project.write("inc/v.h", f"#define V {value}\n")
+        assert project.value(cxx_flags=flags) == value
+
+
 def test_a_file_that_the_assembler_embeds_is_watched(project):
     embed = r'__asm__(".pushsection .rodata\ntable: .incbin \"table.bin\"\n.popsection");'
     project.source("table[0]", f"{embed}\nextern const char table[];")
