@@ -95,7 +95,8 @@ class Commands:
             *(CLANG_INLINING if inlines else ()),
             *(_for_host(maps) if source.language == "cuda" else maps),
             *(word for file in forced for word in ("-include", file)),
-            *("-MD", "-MF", f"{stem}.d", "-c", path, "-o", f"{stem}.o"),
+            *self._depfile_flags(source.language, stem),
+            *("-c", path, "-o", f"{stem}.o"),
         ]
 
     def precompile(self, stem: str) -> list[str]:
@@ -104,7 +105,8 @@ class Commands:
         clang = ["-Xclang", "-fno-pch-timestamp", "-fpch-instantiate-templates", "-"]
         return [
             *self.compiler("c++"),
-            *("-MD", "-MF", f"{stem}.d", "-o", f"{stem}.gch", "-x", "c++-header"),
+            *self._depfile_flags("c++", stem),
+            *("-o", f"{stem}.gch", "-x", "c++-header"),
             *(clang if self.toolchain.is_clang else [f"{stem}.h"]),
             "-c",
         ]
@@ -139,6 +141,14 @@ class Commands:
     @property
     def _name_macro(self) -> str:
         return f"-DPADDLE_EXTENSION_NAME={self.spec.name}"
+
+    def _depfile_flags(self, language: str, stem: str) -> list[str]:
+        flags = ["-MD", "-MF", f"{stem}.d"]
+        if language == "cuda" or "-MMD" not in self.toolchain.wrapper_flags:
+            return flags
+        # -MMD leaves out system headers. It beats -MD in the driver, but not behind it.
+        clang = self.toolchain.is_clang
+        return flags + (["-Xclang", "-sys-header-deps"] if clang else [f"-Wp,-MD,{stem}.d"])
 
     def _host_flags(self, language: str, folders: list[str]) -> list[str]:
         own = self.spec.respell(self.spec.cxx_flags, folders)

@@ -6,7 +6,7 @@ import shlex
 import sys
 from typing import NamedTuple
 
-from customop.builder.facts import PROGRAM, PROGRAM_BYTES, Disk
+from customop.builder.facts import PROGRAM, PROGRAM_BYTES, Disk, digest_of
 from customop.builder.words import absolute, plain_flags
 from customop.errors import BuildError
 
@@ -43,6 +43,12 @@ class Toolchain(NamedTuple):
         behind = programs_behind(self.compiler[0])
         return any("clang" in os.path.basename(os.path.realpath(path)) for path in behind)
 
+    @property
+    def wrapper_flags(self) -> list[str]:
+        """The flags that wrapper scripts might add, with their variables filled in."""
+        scripts = (_script(path) for word in self.compiler for path in programs_behind(word))
+        return re.findall(r"""(?<![\w.-])-[^\s"']+""", "\n".join(scripts))
+
     def folders_in(self, *variables: str) -> list[str]:
         values = (self.variables[name] for name in variables if name in self.variables)
         return [folder for value in values for folder in value.split(os.pathsep)]
@@ -55,6 +61,10 @@ class Toolchain(NamedTuple):
             return " ".join(digests) or word
 
         identity = {"the C++ compiler": " ".join(map(describe, self.compiler)), **self.variables}
+        if flags := self.wrapper_flags:
+            identity["a flag in the compiler's wrapper"] = digest_of(os.fsencode(" ".join(flags)))
+        if any(flag.endswith("=native") for flag in flags):
+            identity["the CPU model"] = digest_of(cpu_model().encode())
         if self.nvcc:
             identity["nvcc"] = describe(self.nvcc)
         return identity
@@ -132,15 +142,20 @@ def programs_behind(word: str) -> list[str]:
     return found
 
 
-def _mentions(program: str) -> list[str]:
+def _script(program: str) -> str:
+    """A script's text, less comments and with variables filled in. Empty for any other program."""
     if not os.access(program, os.R_OK):
-        return []
+        return ""
     with open(program, "rb") as file:
         if file.read(2) != b"#!":
-            return []
+            return ""
         script = os.fsdecode(file.read(PROGRAM_BYTES)).partition("\n")[2].replace("\0", "")
     script = re.sub(r"(?m)^\s*#.*", "", script)
-    script = re.sub(r"\$\{?(\w+)\}?", lambda name: os.environ.get(name[1], ""), script)
+    return re.sub(r"\$\{?(\w+)\}?", lambda name: os.environ.get(name[1], ""), script)
+
+
+def _mentions(program: str) -> list[str]:
+    script = _script(program)
     words = re.findall(r"""[^\s"'`;|&<>(){}=:,]+""", script)
     quoted = re.findall(r"""["'](/[^"'\n]+)["']""", script)
     compiler = re.compile(r".*/.*|.*(\+\+|cc|clang|cxx)(-[\d.]+)?")

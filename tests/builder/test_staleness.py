@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from customop import errors
-from customop.builder import lookup, watch
+from customop.builder import lookup, toolchain, watch
 
 
 def rewrite_unseen(path, old, new):
@@ -332,6 +332,31 @@ def test_the_users_own_depfile_flags_hide_no_header(project, flags):
     for value in (1, 2):
         header = project.write("inc/v.h", f"#define V {value}\n")
         assert project.value(cxx_flags=[*flags.split(), "-isystem", header.parent]) == value
+
+
+def test_a_wrappers_own_depfile_flag_hides_no_header(project, compiler):
+    project.wrap(f"{compiler} -MMD")
+    project.source("V", "#include <v.h>")
+    for value in (1, 2):
+        header = project.write("inc/v.h", f"#define V {value}\n")
+        assert project.value(cxx_flags=["-isystem", header.parent]) == value
+
+
+def test_flags_that_a_wrapper_takes_from_a_variable_count(project):
+    project.wrap("g++ $MORE_FLAGS")
+    project.source("V")
+    for value in (1, 2):
+        project.setenv("MORE_FLAGS", f"-DV={value}")
+        assert project.value() == value
+
+
+def test_a_wrappers_native_build_is_for_one_cpu_model(project, monkeypatch):
+    project.wrap("g++ -march=native")
+    project.source(1)
+    for model in ("one", "other", "one"):
+        monkeypatch.setattr(toolchain, "cpu_model", lambda model=model: model)
+        project.build()
+    assert project.compiled() == ["op.c"] * 2
 
 
 def test_response_files_are_followed_into_others_and_from_cxx(project, monkeypatch):
