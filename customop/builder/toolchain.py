@@ -133,13 +133,25 @@ def which(program: str) -> str | None:
 
 
 def programs_behind(word: str) -> list[str]:
-    """The program that a word names and, through wrapper scripts, the compilers that they name."""
+    """The program that a word names and, through wrappers, the compilers that they run."""
     found = [path] if (path := which(word)) else []
     for program in found:
-        for mention in _mentions(program):
+        for mention in _mentions(program) or _imitated(program):
             if (path := which(mention)) and path not in found:
                 found.append(path)
     return found
+
+
+def _imitated(program: str) -> list[str]:
+    """A launcher that is linked under a compiler's name runs the first real one on PATH."""
+
+    def is_launcher(path: str) -> bool:
+        return os.path.basename(os.path.realpath(path)) in LAUNCHERS
+
+    if not is_launcher(program):
+        return []
+    paths = (os.path.join(folder, os.path.basename(program)) for folder in os.get_exec_path())
+    return [path for path in paths if which(path) and not is_launcher(path)][:1]
 
 
 def _script(program: str) -> str:

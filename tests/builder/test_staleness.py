@@ -326,6 +326,15 @@ def test_ccache_is_used_and_does_not_hide_a_shadowing_header(project):
     assert "preprocessed_cache_hit\t1\n" in statistics
 
 
+def test_the_compiler_that_a_link_to_ccache_stands_for_counts(project):
+    project.setenv("CCACHE_DIR", str(project.scratch / "ccache"))
+    project.source("V", "#ifdef __clang__\n#define V 2\n#else\n#define V 1\n#endif")
+    for value, name in enumerate(["g++", "clang++"], 1):
+        (link := project.scratch / name).symlink_to(shutil.which("ccache"))
+        project.setenv("CXX", str(link))
+        assert project.value() == value
+
+
 @pytest.mark.parametrize("flags", ["-MMD", "-MMD -MP -MF x.d -MTx", "-Wp,-MD,x.d"])
 def test_the_users_own_depfile_flags_hide_no_header(project, flags):
     project.source("V", "#include <v.h>")
