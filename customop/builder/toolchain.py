@@ -44,6 +44,11 @@ class Toolchain(NamedTuple):
         return any("clang" in os.path.basename(os.path.realpath(path)) for path in behind)
 
     @property
+    def uses_sccache(self) -> bool:
+        behind = (path for word in self.cxx for path in programs_behind(word))
+        return any("sccache" in os.path.realpath(path) + _script(path) for path in behind)
+
+    @property
     def wrapper_flags(self) -> list[str]:
         """The flags that wrapper scripts might add, with their variables filled in."""
         scripts = (_script(path) for word in self.compiler for path in programs_behind(word))

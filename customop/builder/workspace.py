@@ -22,8 +22,8 @@ from customop.errors import BuildError
 ENVIRONMENT = {
     "LC_ALL": "C",  # The compilers' messages are parsed.
     "NINJA_STATUS": "[] ",  # So are ninja's.
-    "TMPDIR": ".",
     "CCACHE_NODIRECT": "1",  # Its direct mode misses a new header that shadows an old one.
+    "SCCACHE_DIRECT": "false",  # So does this one's.
     "CCACHE_BASEDIR": "",  # It would make the paths in depfiles relative.
 }
 SECONDS_TO_STOP = 5
@@ -52,6 +52,9 @@ class Workspace:
         self.folder = folder
         self.jobs = job_count()
         self._environment = {**inherited_variables(), **toolchain.variables, **ENVIRONMENT}
+        # sccache's server would keep this setting, in another folder, for all of its later clients.
+        if not toolchain.uses_sccache:
+            self._environment["TMPDIR"] = "."
         self._progress = progress
 
     def run(

@@ -326,6 +326,17 @@ def test_ccache_is_used_and_does_not_hide_a_shadowing_header(project):
     assert "preprocessed_cache_hit\t1\n" in statistics
 
 
+def test_sccache_gets_no_direct_mode_and_a_temporary_folder_that_lasts(project):
+    said = project.scratch / "said"
+    double = project.write("sccache", f'#!/bin/sh\necho $SCCACHE_DIRECT $TMPDIR >{said}\nexec "$@"')
+    double.chmod(0o755)
+    project.setenv("CXX", f"{double} g++")
+    project.setenv("TMPDIR", str(project.scratch))
+    project.source(1)
+    project.build()
+    assert said.read_text() == f"false {project.scratch}\n"
+
+
 def test_the_compiler_that_a_link_to_ccache_stands_for_counts(project):
     project.setenv("CCACHE_DIR", str(project.scratch / "ccache"))
     project.source("V", "#ifdef __clang__\n#define V 2\n#else\n#define V 1\n#endif")
