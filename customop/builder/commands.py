@@ -33,6 +33,8 @@ class Commands:
     toolchain: Toolchain
     cuda: Cuda | None
     python: Python | None = None
+    #: Those of the user's flags that the compiler objects to in C.
+    not_for_c: frozenset[str] = frozenset()
 
     @cached_property
     def spelled(self) -> list[str]:
@@ -153,6 +155,7 @@ class Commands:
     def _host_flags(self, language: str, folders: list[str]) -> list[str]:
         own = self.spec.respell(self.spec.cxx_flags, folders)
         other_standard = r"--?std=(c|gnu)\+\+" if language == "c" else r"--?std=(c|gnu|iso)\d"
+        own = [flag for flag in own if language != "c" or flag not in self.not_for_c]
         toolkit = self.cuda.include_folders if self.cuda else []
         return [
             *([] if language == "c" else ["-std=c++17"]),

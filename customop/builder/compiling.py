@@ -28,6 +28,9 @@ from customop.builder.watch import FileChanged
 from customop.builder.workspace import Outcome, Step
 
 _DEBUG_FLAG = re.compile(r"-g(?!0|encode)|-G$|-lineinfo|--generate-line-info|--coverage")
+_NOT_FOR_C = re.compile(
+    r"(?:option|argument|unused during compilation:) '(-[^']+)'(?=.* for C\b| \[)"
+)
 _HEADER_TROUBLE = re.compile(r"precompiled|PCH|AST file|\.gch")
 
 
@@ -96,6 +99,8 @@ class Compiler:
         attempt = self._attempt
         for link, folder in self._commands.links.items():
             (self._folder / link).symlink_to(folder)
+        if any(unit.source.language == "c" for unit in units):
+            self._spare_c_sources()
         openings = {unit.stem: self._opening(unit.source) for unit in units}
         probes = [
             Step(f"probe-{language}", self._commands.probe(language), optional=True)
@@ -121,6 +126,13 @@ class Compiler:
             outcomes |= attempt.workspace.run("compiling", steps)
         self._keep_prefixes(outcomes)
         return self._keep_objects(units, prefixes, outcomes)
+
+    def _spare_c_sources(self) -> None:
+        """-Werror would make a flag that is only for C++ an error in C. The compiler knows which."""
+        if "-Werror" in self._spec.cxx_flags:
+            step = Step("flags", [*self._commands.probe("c"), "-Wno-error"], optional=True)
+            said = self._attempt.workspace.run_one("compiling", step).output
+            self._commands = replace(self._commands, not_for_c=frozenset(_NOT_FOR_C.findall(said)))
 
     def _opening(self, source: Source) -> str | None:
         # A link has the same name in every project, wherever it leads.

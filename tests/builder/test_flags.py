@@ -48,6 +48,16 @@ extern "C" int from_c(void);
     assert project.value("op.cc", "plain.c", cxx_flags=flags, cpu_level=3) == 4
 
 
+def test_werror_holds_in_c_but_not_against_cxx_flags(project, compiler):
+    flags = ["-Wall", "-Werror", "-fno-rtti", "-Wno-reorder", "-Werror=non-virtual-dtor"]
+    flags += ["-stdlib=libstdc++"] * (compiler == "clang++")
+    project.source(1)
+    assert project.value(cxx_flags=flags) == 1
+    project.source(1, "static int unused;")
+    with pytest.raises(BuildError, match="unused-variable"):
+        project.build(cxx_flags=flags)
+
+
 def test_fast_math_does_not_reach_the_process(project, compiler):
     project.source(1)
     flags = ["-Ofast", "-ffast-math", "-funsafe-math-optimizations"]
