@@ -1,6 +1,7 @@
 """setuptools' build_ext, with the JIT's builder behind it for extensions of ops."""
 
 import contextlib
+import keyword
 import logging
 import os
 import re
@@ -157,6 +158,9 @@ class BuildExtension(build_ext):
 
     def _spec(self, extension: CppExtension, sources: list[Source]) -> BuildSpec:
         try:
+            *packages, _ = parts = extension.name.split(".")
+            if any(map(keyword.iskeyword, parts)) or not all(map(str.isidentifier, packages)):
+                raise ValueError("an import statement cannot spell this; give it another name=")
             return spec_of(extension.name, sources, [extension, self._shared])
         except (TypeError, ValueError) as error:
             raise SetupError(f"extension {extension.name}: {error}") from None

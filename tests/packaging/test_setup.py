@@ -254,6 +254,8 @@ def test_the_users_python_is_never_replaced(command, file, name, options):
         (lambda: CppExtension("bad.c"), r"bad\.c:1:.*planted"),
         (lambda: CppExtension("empty.c"), "none of its sources includes"),
         (lambda: CppExtension("op.c", name="a b"), "must be an ASCII identifier"),
+        (lambda: CppExtension("op.c", name="lambda"), "import statement cannot spell"),
+        (lambda: CppExtension("op.c", name="my-package.ops"), "import statement cannot spell"),
         (lambda: CppExtension("op.c", extra_compile_args={"c++": []}), "keys 'cxx' and 'nvcc'"),
         (lambda: CppExtension("op.c", cpu_levels=[4]), "levels from 1 to 3"),
         (lambda: CppExtension("mine", ["op.c"]), "write name='mine'"),
