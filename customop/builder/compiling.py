@@ -128,7 +128,7 @@ class Compiler:
         return self._keep_objects(units, prefixes, outcomes)
 
     def _spare_c_sources(self) -> None:
-        """-Werror would make a flag that is only for C++ an error in C. The compiler knows which."""
+        """-Werror would make a flag that is only for C++ an error in C."""
         if "-Werror" in self._spec.cxx_flags:
             step = Step("flags", [*self._commands.probe("c"), "-Wno-error"], optional=True)
             said = self._attempt.workspace.run_one("compiling", step).output

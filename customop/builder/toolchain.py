@@ -46,7 +46,8 @@ class Toolchain(NamedTuple):
     @property
     def uses_sccache(self) -> bool:
         behind = (path for word in self.cxx for path in programs_behind(word))
-        return any("sccache" in os.path.realpath(path) + _script(path) for path in behind)
+        texts = (_script(path) or os.path.basename(os.path.realpath(path)) for path in behind)
+        return any("sccache" in text for text in texts)
 
     @property
     def wrapper_flags(self) -> list[str]:
