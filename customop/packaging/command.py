@@ -5,6 +5,7 @@ import keyword
 import logging
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -86,6 +87,8 @@ class BuildExtension(build_ext):
             spec = spec if self._for_this_machine else for_other_gpus(spec)
             files = with_own_runtime_if_needed(spec, lambda spec: self._build(ext, spec))
         except (BuildError, LibraryError, OSError, ValueError) as error:
+            # Or an optional extension's last good build would be installed.
+            _erase(self._built(ext))
             raise CompileError(str(error)) from None
         _write(built := self._built(ext), files)
         # In place of the build folder, it would leave a wheel empty.
@@ -97,7 +100,9 @@ class BuildExtension(build_ext):
             super().copy_extensions_to_source()
         for extension in self._ours():
             built = self._built(extension)
-            if built.is_dir() or not extension.optional:
+            if extension.optional and not _is_generated(built / "__init__.py"):
+                _erase(self._in_place(extension))
+            else:
                 files = {name: (built / name).read_bytes() for name in self._files(extension)}
                 _write(self._in_place(extension), files)
 
@@ -211,7 +216,7 @@ class BuildExtension(build_ext):
             (folder / "__init__.pyi", name in packages),
             (folder.with_name(f"{folder.name}.py"), shipped_beside),
         ]:
-            is_users = path.is_file() and not path.read_bytes().startswith(MARK.encode())
+            is_users = path.is_file() and not _is_generated(path)
             if is_users and (at_risk or self.inplace):
                 raise SetupError(
                     f"the extension {name} would take the place of {path}. Give it another name, "
@@ -244,6 +249,24 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
         new.write_bytes(content)
         new.chmod(0o755 if name.endswith(".so") else 0o644)
         new.replace(folder / name)
-    for library in (*folder.glob("lib-x86-64-v?.so"), *folder.glob("lib-default.so")):
+    for library in _libraries_in(folder):
         if library.name not in files:
             library.unlink()
+
+
+def _erase(folder: Path) -> None:
+    """Undoes `_write`. An empty folder would still import."""
+    if _is_generated(folder / "__init__.py"):
+        for path in (*_libraries_in(folder), *(folder / name for name in _TEXTS)):
+            path.unlink(missing_ok=True)
+        shutil.rmtree(folder / "__pycache__", ignore_errors=True)
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+
+def _libraries_in(folder: Path) -> list[Path]:
+    return [*folder.glob("lib-x86-64-v?.so"), *folder.glob("lib-default.so")]
+
+
+def _is_generated(path: Path) -> bool:
+    return path.is_file() and path.read_bytes().startswith(MARK.encode())

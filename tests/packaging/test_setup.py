@@ -274,6 +274,13 @@ def test_an_optional_extension_may_fail():
     assert not Path("bad").exists()
 
 
+def test_an_optional_extension_that_fails_leaves_no_earlier_build():
+    for text, count in (NAMED, 2), ("#error planted", 0):
+        write({"op.c": text})
+        run("build_ext -i", CppExtension("op.c", optional=True))
+        assert len(list(Path().rglob("mine"))) == count
+
+
 def test_a_library_that_the_build_machine_cannot_run_is_still_packaged():
     lacking = next(name for name, has in native.cpu_features().items() if not has)
     run("build_ext -i", CppExtension("op.c", extra_compile_args=[f"-m{lacking}"]))
