@@ -31,7 +31,8 @@ _DEBUG_FLAG = re.compile(r"-g(?!0|encode)|-G$|-lineinfo|--generate-line-info|--c
 _NOT_FOR_C = re.compile(
     r"(?:option|argument|unused during compilation:) '(-[^']+)'(?=.* for C\b| \[)"
 )
-_HEADER_TROUBLE = re.compile(r"precompiled|PCH|AST file|\.gch")
+# sccache preprocesses first, for which Clang looks for the text that was precompiled.
+_HEADER_TROUBLE = re.compile(r"precompiled|PCH|AST file|\.gch|<stdin>' file not found")
 
 
 @dataclass(frozen=True)
