@@ -23,6 +23,7 @@ ADVICE = {
         "The cache's disk is full. Run `customop cache prune`, or set CUSTOMOP_CACHE_DIR."
     ),
     r"Killed signal|command: Killed": "The compiler ran out of memory. Try a lower MAX_JOBS.",
+    r"__gxx_personality_v0 is used": "CXX is a C compiler. Set it to g++ or clang++.",
     r"execute 'cc1plus'": "This GCC has no C++ compiler. Install g++.",
     r"error.*\Wpaddle::experimental\W": (
         "customop has a part of Paddle's array functions; customop/math.h lists them."

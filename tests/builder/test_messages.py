@@ -140,3 +140,11 @@ def test_colours_do_not_hide_the_place_of_an_error(project):
     with pytest.raises(BuildError) as caught:
         project.build(cxx_flags=["-fdiagnostics-color=always"])
     assert str(caught.value).startswith(f"{source}:2:")
+
+
+def test_a_c_compiler_in_cxx_is_named(project):
+    project.wrap("gcc")
+    project.source(
+        "f()", "int g(); int f() { try { return g(); } catch (...) { return 0; } }", "a.cc"
+    )
+    assert "CXX is a C compiler. Set it to g++ or clang++." in failure(project, "a.cc")
