@@ -100,6 +100,11 @@ def test_a_build_goes_on_if_the_compiler_rejects_it(project, edit):
     assert [edit() for _ in range(3)] == [1, 1, 1]
 
 
+def test_a_build_goes_on_if_a_launcher_cannot_preprocess_with_it(project, edit):
+    project.wrap("clang++", before='clang++ "$@" -E || exit')
+    assert [edit() for _ in range(3)] == [1, 1, 1]
+
+
 def test_one_in_a_copied_cache_is_used(project, compiler, edit):
     assert [edit(), edit()] == [1, 1]
     project.setenv("CUSTOMOP_CACHE_DIR", str(shutil.move(project.cache, project.scratch / "new")))
