@@ -64,7 +64,7 @@ class Toolchain(NamedTuple):
 
         def describe(word: str) -> str:
             digests = [disk.observe(path, PROGRAM).digest for path in programs_behind(word)]
-            return " ".join(digests) or word
+            return " ".join(digests) or word + disk.observe(word).digest
 
         identity = {"the C++ compiler": " ".join(map(describe, self.compiler)), **self.variables}
         if flags := self.wrapper_flags:

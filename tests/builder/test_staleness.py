@@ -370,6 +370,14 @@ def test_flags_that_a_wrapper_takes_from_a_variable_count(project):
         assert project.value() == value
 
 
+def test_a_wrapper_that_is_run_by_its_shell_counts(project):
+    project.source("V")
+    for value in (1, 2):
+        script = project.write("wrap.sh", f'exec g++ -DV={value} "$@"')
+        project.setenv("CXX", f"sh {script}")
+        assert project.value() == value
+
+
 def test_a_wrappers_native_build_is_for_one_cpu_model(project, monkeypatch):
     project.wrap("g++ -march=native")
     project.source(1)
