@@ -35,7 +35,7 @@ def test_the_gpu_helpers_ask_the_cuda_runtime_once_and_report_its_errors(library
 @pytest.mark.parametrize("source", ["names.cc", "kernel_math.cc"])
 @pytest.mark.parametrize("compiler", ["g++", "clang++", "nvcc"])
 def test_every_compiler_takes_the_names_without_a_warning_about_our_headers(source, compiler):
-    flags = ["-Wall", "-Wextra", "-fsyntax-only"]
+    flags = ["-Wall", "-Wextra", "-Wshadow", "-Wconversion", "-fsyntax-only"]
     if compiler == "nvcc":
         flags = [
             "-x",

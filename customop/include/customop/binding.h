@@ -8,6 +8,11 @@
 
 namespace customop::internals {
 
+// An absent value has a negative size.
+inline size_t Count(const CustomopValue& raw) {
+  return static_cast<size_t>(raw.size > 0 ? raw.size : 0);
+}
+
 // Argument<T> reads one CustomopValue as a T and lives until the function returns. A type without
 // a specialisation still compiles, so that the host can say which op and attr it belongs to.
 template <class T, class = void>
@@ -31,8 +36,7 @@ template <class T>
 struct Argument<std::vector<T>, std::enable_if_t<kElementType<T> != 0>> {
   static constexpr uint32_t kType = kElementType<T> | CUSTOMOP_LIST;
   explicit Argument(const CustomopValue& raw)
-      : value(static_cast<const T*>(raw.data),
-              static_cast<const T*>(raw.data) + (raw.size > 0 ? raw.size : 0)) {}
+      : value(static_cast<const T*>(raw.data), static_cast<const T*>(raw.data) + Count(raw)) {}
   std::vector<T> value;
 };
 
@@ -40,7 +44,7 @@ template <>
 struct Argument<std::string> {
   static constexpr uint32_t kType = CUSTOMOP_STRING;
   explicit Argument(const CustomopValue& raw)
-      : value(static_cast<const char*>(raw.data), raw.size) {}
+      : value(static_cast<const char*>(raw.data), Count(raw)) {}
   std::string value;
 };
 
@@ -49,7 +53,7 @@ struct Argument<std::vector<T>, std::enable_if_t<std::is_same_v<T, std::string> 
                                                  std::is_same_v<T, std::vector<int64_t>>>> {
   static constexpr uint32_t kType =
       (std::is_same_v<T, std::string> ? CUSTOMOP_STRING : CUSTOMOP_SHAPE) | CUSTOMOP_LIST;
-  explicit Argument(const CustomopValue& raw) : value(raw.size > 0 ? raw.size : 0) {
+  explicit Argument(const CustomopValue& raw) : value(Count(raw)) {
     const auto* item = static_cast<const CustomopValue*>(raw.data);
     for (T& element : value) element = std::move(Argument<T>(*item++).value);
   }
@@ -78,7 +82,7 @@ struct Argument<Tensor*> {
 template <class T>
 struct Argument<std::vector<T>, std::enable_if_t<std::is_same_v<T, Tensor*>>> {
   static constexpr uint32_t kType = CUSTOMOP_OUTPUT | CUSTOMOP_LIST;
-  explicit Argument(const CustomopValue& raw) : value(raw.size > 0 ? raw.size : 0) {
+  explicit Argument(const CustomopValue& raw) : value(Count(raw)) {
     Tensor* slot = Slots(raw);
     for (T& element : value) element = slot++;
   }
@@ -89,13 +93,13 @@ template <class T>
 struct Argument<std::vector<T>, std::enable_if_t<std::is_same_v<T, Tensor>>> {
   static constexpr uint32_t kType = CUSTOMOP_TENSOR | CUSTOMOP_LIST;
   explicit Argument(const CustomopValue& raw)
-      : raw(raw), value(Slots(raw), Slots(raw) + (raw.size > 0 ? raw.size : 0)) {}
+      : list(raw), value(Slots(raw), Slots(raw) + Count(raw)) {}
   ~Argument() {
-    for (int64_t i = 0; i < raw.size; ++i) {
-      Slots(raw)[i] = static_cast<size_t>(i) < value.size() ? std::move(value[i]) : T();
+    for (size_t i = 0; i < Count(list); ++i) {
+      Slots(list)[i] = i < value.size() ? std::move(value[i]) : T();
     }
   }
-  const CustomopValue& raw;
+  const CustomopValue& list;
   std::vector<T> value;
 };
 

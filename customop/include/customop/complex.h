@@ -13,7 +13,7 @@ struct complex {
   T imag;
 
   complex() = default;
-  CUSTOMOP_HOST_DEVICE constexpr complex(T real, T imag) : real(real), imag(imag) {}
+  CUSTOMOP_HOST_DEVICE constexpr complex(T re, T im) : real(re), imag(im) {}
 
   template <class U, std::enable_if_t<std::is_convertible_v<U, T>, int> = 0>
   CUSTOMOP_HOST_DEVICE constexpr complex(const U& value) : real(static_cast<T>(value)), imag(0) {}

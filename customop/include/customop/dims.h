@@ -19,7 +19,7 @@ class DDim {
   };
 
   DDim() { shape_.rank = 0; }
-  DDim(const DDim& other) { Assign(other.Get(), other.size()); }
+  DDim(const DDim& other) { Assign(other.Get(), static_cast<size_t>(other.size())); }
   DDim(std::initializer_list<Size> sizes) { Assign(sizes.begin(), sizes.size()); }
   template <class T, std::enable_if_t<std::is_integral_v<T>, int> = 0>
   DDim(const std::vector<T>& sizes) {
@@ -33,7 +33,7 @@ class DDim {
   template <class T, std::enable_if_t<std::is_same_v<T, Tensor>, int> = 0>
   DDim(const T& sizes) {
     const T known = sizes.cast(DataType::INT64).copy_to(CPUPlace(), true);
-    Assign(known.template data<int64_t>(), known.numel());
+    Assign(known.template data<int64_t>(), static_cast<size_t>(known.numel()));
   }
   DDim& operator=(const DDim&) = default;
 
@@ -52,7 +52,8 @@ class DDim {
   CustomopValue abi_value() const { return {CUSTOMOP_SHAPE, shape_.rank, shape_.sizes}; }
 
   friend bool operator==(const DDim& a, const DDim& b) {
-    return a.size() == b.size() && !__builtin_memcmp(a.Get(), b.Get(), a.size() * sizeof(int64_t));
+    return a.size() == b.size() &&
+           !__builtin_memcmp(a.Get(), b.Get(), static_cast<size_t>(a.size()) * sizeof(int64_t));
   }
   friend bool operator!=(const DDim& a, const DDim& b) { return !(a == b); }
 
@@ -96,7 +97,7 @@ inline DDim slice_ddim(const DDim& dims, int begin, int end) {
   if (begin < 0 || begin > end || end > dims.size()) {
     internals::Raise(CUSTOMOP_ERROR_VALUE, "axes %d to %d are outside %s", {begin, end, dims});
   }
-  return DDim(dims.Get() + begin, end - begin);
+  return DDim(dims.Get() + begin, static_cast<size_t>(end - begin));
 }
 
 inline DDim flatten_to_2d(const DDim& dims, int leading) {

@@ -47,7 +47,7 @@ struct MathService {
     return {results[0], results[1]};
   }
   static std::vector<T> Many(int64_t count, const char* name, Operands operands) {
-    std::vector<T> results(count > 0 ? count : 0);
+    std::vector<T> results(static_cast<size_t>(count > 0 ? count : 0));
     Run(name, operands, results.data(), results.size());
     return results;
   }

@@ -8,8 +8,8 @@ namespace internals {
 
 // A name in a braced list. It borrows its text until the end of the full expression.
 struct Name {
-  Name(const char* text) : text(text) {}
-  Name(const std::string& text) : text(text.c_str()) {}
+  Name(const char* given) : text(given) {}
+  Name(const std::string& given) : text(given.c_str()) {}
   const char* text;
 };
 

@@ -16,7 +16,7 @@ void parallel_for(int64_t begin, int64_t end, int64_t grain, Body&& body) {
     Body& body;
     std::exception_ptr error;
     bool failed;
-  } loop{body, nullptr, false};
+  } shared{body, nullptr, false};
   const auto run = [](void* context, int64_t first, int64_t last) noexcept {
     Loop& loop = *static_cast<Loop*>(context);
     try {
@@ -29,8 +29,8 @@ void parallel_for(int64_t begin, int64_t end, int64_t grain, Body&& body) {
       return 1;
     }
   };
-  const int status = customop_host->parallel_for(begin, end, grain, run, &loop);
-  if (loop.error) std::rethrow_exception(loop.error);
+  const int status = customop_host->parallel_for(begin, end, grain, run, &shared);
+  if (shared.error) std::rethrow_exception(shared.error);
   internals::Require(status);
 }
 

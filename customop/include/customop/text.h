@@ -62,8 +62,8 @@ struct Piece : CustomopValue {
   Piece(const T& value, std::string&& scratch = {}) : Piece(Spell(value, scratch)) {}
 
  private:
-  Piece(const char* text, size_t size, int)
-      : CustomopValue{CUSTOMOP_STRING, static_cast<int64_t>(size), text} {}
+  Piece(const char* text, size_t length, int)
+      : CustomopValue{CUSTOMOP_STRING, static_cast<int64_t>(length), text} {}
 
   template <class T>
   static const std::string& Spell(const T& value, std::string& text) {
