@@ -202,7 +202,7 @@ class Compiler:
             if outcome := outcomes.pop(prefix.stem, None):
                 self._attempt.report(outcome)
             if outcome and outcome.succeeded and (search := self._search("c++", outcomes)):
-                facts, _ = survey.headers(list(self._read(prefix.stem)), "", search)
+                facts = survey.headers(list(self._read(prefix.stem)), "", search).facts
                 facts |= self._programs(search)
                 if not any(self._attempt.watch.disturbed(facts)):
                     built = str(self._folder / f"{prefix.stem}.gch")
@@ -253,7 +253,9 @@ class Compiler:
             read += [path for path, fact in kept.items() if fact.kind == CONTENT]
         # Any flag may be a macro that names a file.
         text = "\n#define ".join([source.text or "", *flags])
-        facts, pinned = survey.headers(list(dict.fromkeys(read)), text, search)
+        facts, pinned, embeds = survey.headers(list(dict.fromkeys(read)), text, search)
+        if embeds and self._commands.toolchain.uses_sccache:
+            self._compile_afresh(unit, prefix)
         facts |= {path: self._attempt.lookup.disk.observe(path) for path in files_named_in(flags)}
         # Debug information and flags that could not be made portable name the files where they are.
         pinned = pinned or any(map(_DEBUG_FLAG.match, flags)) or self._spec.hides_folder(flags)
@@ -262,6 +264,13 @@ class Compiler:
         compiler = programs_behind(self._commands.toolchain.compiler[0])
         watched = facts | programs | dict.fromkeys(compiler, Fact(PROGRAM))
         return unit, watched, Record(unit.request, project, system | programs)
+
+    def _compile_afresh(self, unit: Unit, prefix: Prefix | None) -> None:
+        """sccache does not look at files for `.incbin`, so its object may hold an old one."""
+        step = self._step(unit, prefix)
+        step = replace(step, command=["env", "SCCACHE_RECACHE=1", *step.command])
+        if not (outcome := self._attempt.workspace.run_one("compiling", step)).succeeded:
+            raise self._attempt.failure(f"compiling {unit.source.path}", outcome)
 
     def _read(self, stem: str) -> Iterator[str]:
         """The files in a depfile, apart from the private folder's own."""

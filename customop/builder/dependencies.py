@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from customop.builder.facts import ABSENT, CONTENT, FILE, FOLDER, Disk, Fact, Facts, presence
 from customop.builder.spec import BuildSpec, is_within, rebase
@@ -106,6 +107,14 @@ def files_named_in(flags: Iterable[str]) -> list[str]:
     return [part for part in dict.fromkeys(parts) if os.path.isabs(part) and os.path.isfile(part)]
 
 
+class Surveyed(NamedTuple):
+    facts: Facts
+    #: Whether a header is named by an absolute path, which does not move.
+    pinned: bool
+    #: Whether the assembler may have read a file.
+    embeds: bool
+
+
 class Survey:
     """Gathers the facts for the files that one run of ninja built, looking at each path once."""
 
@@ -119,11 +128,8 @@ class Survey:
         self._is_system = functools.cache(self._belongs_to_system)
         self._portable = functools.cache(self._portable_names)
 
-    def headers(self, read: Sequence[str], text: str, search: SearchPath) -> tuple[Facts, bool]:
-        """The facts for a compile that read these files, and this text that is in no file.
-
-        Also whether any of them names a header by an absolute path, which does not move.
-        """
+    def headers(self, read: Sequence[str], text: str, search: SearchPath) -> Surveyed:
+        """For a compile that read these files, and this text that is in no file."""
         facts = {path: self._observe(path) for path in read}
         if gone := [path for path, fact in facts.items() if fact.kind == ABSENT]:
             raise FileChanged(gone[0])
@@ -163,7 +169,7 @@ class Survey:
                 # GCC reads a precompiled header in place of the one beside it, and lists neither.
                 if unread and self._presence(f"{path}.gch").kind == FILE:
                     facts[f"{path}.gch"] = self._observe(f"{path}.gch")
-        return facts, any(os.path.isabs(name) for name, _ in searches)
+        return Surveyed(facts, any(os.path.isabs(name) for name, _ in searches), embeds)
 
     def divide(self, facts: Facts, search: SearchPath, pinned: bool) -> tuple[Facts, Facts]:
         """The project's facts and the system's, under the names by which a record keeps them."""

@@ -46,7 +46,7 @@ class Toolchain(NamedTuple):
     @property
     def uses_sccache(self) -> bool:
         behind = (path for word in self.cxx for path in programs_behind(word))
-        texts = (_script(path) or os.path.basename(os.path.realpath(path)) for path in behind)
+        texts = (os.path.basename(os.path.realpath(path)) + _script(path) for path in behind)
         return any("sccache" in text for text in texts)
 
     @property

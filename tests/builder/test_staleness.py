@@ -422,7 +422,20 @@ def test_a_relative_folder_inside_a_flag_is_found_and_watched(project, monkeypat
         assert project.value(cxx_flags=flags) == value
 
 
-def test_a_file_that_the_assembler_embeds_is_watched(project):
+# As sccache does, it gives back the object that it has for a source, unless told not to.
+FORGETFUL = """#!/bin/sh
+"$@" || exit
+case "$*" in *" 0.o")
+  if [ -z "$SCCACHE_RECACHE" ] && [ -e "$0.o" ]; then cp "$0.o" 0.o; else cp 0.o "$0.o"; fi
+esac
+"""
+
+
+@pytest.mark.parametrize("behind_sccache", [False, True])
+def test_a_file_that_the_assembler_embeds_is_watched(project, behind_sccache):
+    if behind_sccache:
+        (double := project.write("sccache", FORGETFUL)).chmod(0o755)
+        project.setenv("CXX", f"{double} g++")
     embed = r'__asm__(".pushsection .rodata\ntable: .incbin \"table.bin\"\n.popsection");'
     project.source("table[0]", f"{embed}\nextern const char table[];")
     for value in (1, 2):
