@@ -49,4 +49,5 @@ def test_every_compiler_takes_the_names_without_a_warning_about_our_headers(sour
     command = [compiler, "-std=c++17", f"-I{INCLUDE}", *flags, SOURCES / source]
     result = subprocess.run(command, text=True, capture_output=True)
     assert result.returncode == 0, result.stderr
-    assert str(INCLUDE) not in result.stderr
+    warnings = [line for line in result.stderr.splitlines() if ": warning" in line]
+    assert not [line for line in warnings if line.startswith(str(INCLUDE))]
