@@ -259,6 +259,16 @@ def test_a_write_moves_the_version_counter(ops, view):
             y.sum().backward()
 
 
+def test_a_saved_tensor_is_copied_before_a_write_where_mutation_is_allowed(ops):
+    x = values(3, grad=True)
+    with torch.autograd.graph.allow_mutation_on_saved_tensors():
+        saved = x * 1
+        y = saved.sin()
+        with torch.no_grad():
+            ops.multiply_(saved, values(3))
+        assert_close(gradient(y, x), [x.cos()])
+
+
 def test_a_write_is_counted_once_unless_the_tensor_has_no_counter(ops):
     x, twos = values(3), torch.full_like(values(3), 2)
     before = x._version

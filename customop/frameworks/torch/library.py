@@ -232,9 +232,13 @@ def _define_running(operator: Operator, count: int) -> None:
         # A graph that was traced without gradients may be run with them.
         if modes.recording([*written, *read]):
             return kernel(routing.write, written, read, text, sizes)
-        torch.autograd.graph.increment_version(written)
-        with _C._AutoDispatchBelowAutograd():
-            return overload.redispatch(keys & _C._after_autograd_keyset, written, read, text, sizes)
+        below = keys & _C._after_autograd_keyset
+        try:
+            with _C._AutoDispatchBelowAutograd():
+                return overload.redispatch(below, written, read, text, sizes)
+        finally:
+            # Not sooner: allow_mutation_on_saved_tensors finds a saved tensor by its version.
+            torch.autograd.graph.increment_version(written)
 
     modes.hide_from_dynamo(kernel, differentiable)
     _library.impl(name, partial(kernel, _real_running), "CompositeExplicitAutograd")
