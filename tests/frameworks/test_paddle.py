@@ -183,6 +183,12 @@ class TestGraph:
         view(expected)[...] = view(3 * X**2 * Y)
         np.testing.assert_allclose(x.grad.numpy(), expected)
 
+    def test_a_constant_output_has_no_derivative_by_a_double_backward_pass(self, ops):
+        x, jvp = tensor(X, gradient=True), paddle.incubate.autograd.jvp
+        np.testing.assert_allclose(jvp(lambda x: ops.square(x)[0], x)[1].numpy(), 2 * X)
+        with pytest.raises(OSError, match="a gradient flows into output 'Slope'"):
+            jvp(lambda x: ops.square(x)[1], x)
+
     def test_a_parameter_trains(self, ops):
         weight = paddle.create_parameter(X.shape, "float64")
         optimizer = paddle.optimizer.SGD(0.1, parameters=[weight])

@@ -269,6 +269,13 @@ def test_a_saved_tensor_is_copied_before_a_write_where_mutation_is_allowed(ops):
         assert_close(gradient(y, x), [x.cos()])
 
 
+def test_a_constant_output_has_no_derivative_by_a_double_backward_pass(ops):
+    x, jvp = values(3), torch.autograd.functional.jvp
+    assert_close(jvp(lambda x: ops.square(x)[0], x, x)[1], 2 * x**2)
+    with pytest.raises(NotImplementedError, match="a gradient flows into output 'Slope'"):
+        jvp(lambda x: ops.square(x)[1], x, x)
+
+
 def test_a_write_is_counted_once_unless_the_tensor_has_no_counter(ops):
     x, twos = values(3), torch.full_like(values(3), 2)
     before = x._version

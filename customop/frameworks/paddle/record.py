@@ -29,7 +29,8 @@ def copy(array: Any) -> Any:
 
 
 def is_zero(cotangent: Any, _: str) -> bool:
-    return not cotangent.astype("bool").any()
+    """One with a history may still have a derivative, which is how `autograd.jvp` works."""
+    return cotangent.is_leaf and not cotangent.astype("bool").any()
 
 
 def keep(array: Any) -> Any:

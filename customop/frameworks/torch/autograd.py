@@ -61,6 +61,9 @@ def _remember_call(ctx: Any, call: Call, tensors: Sequence[Any], results: Sequen
 
 
 def _is_zero(cotangent: Any, otherwise: str) -> bool:
+    # A zero may still have a derivative, which is how autograd.functional.jvp works.
+    if modes.recording([cotangent]):
+        return False
     if modes.abstract([cotangent]):
         torch._assert_async((cotangent == 0).all(), otherwise)
         return True
