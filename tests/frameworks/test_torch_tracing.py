@@ -214,6 +214,7 @@ def test_the_gradient_sees_an_argument_as_it_was_before_the_write(ops):
     assert_close([x, y.grad], [values(3) ** 2, values(3)])
 
 
+@pytest.mark.filterwarnings("error:Dynamo")
 def test_compiled_autograd_gives_the_gradient(ops):
     x = values(3, grad=True)
     loss = ops.cube(x).sum()

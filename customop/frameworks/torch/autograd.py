@@ -129,6 +129,8 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
 
 
 modes.hide_from_dynamo(_Differentiable.backward)
+# Compiled autograd would trace it as far as the kernel, and warn on the way.
+_Differentiable.backward._torchdynamo_disable = True  # type: ignore[attr-defined]
 
 
 class _Recorded(_Differentiable):
