@@ -172,8 +172,8 @@ class Plan:
         self._ignored = unread if operator.declaration.order else {}
         #: An op's outputs that send no gradient back, as its grad op takes only others' cotangents.
         self.constants = unread if self.read_cotangents and not self._ignored else {}
-        # Of those, a buffer such as a running mean is as constant as the input that it was.
-        self._buffers = {
+        #: Of those, a buffer such as a running mean is as constant as the input that it was.
+        self.buffers = {
             flat
             for port, positions in zip(operator.schema.outputs, self._outputs, strict=True)
             if port.inplace and port.follows not in targets
@@ -200,7 +200,7 @@ class Plan:
         `is_zero` gets the error's text too, in case it can only check when a traced graph runs.
         """
         for flat, key in self.constants.items():
-            if cotangents[flat] is None or flat in self._buffers:
+            if cotangents[flat] is None or flat in self.buffers:
                 continue
             text = (
                 f"{self.operator.schema.name}(): a gradient flows into output '{key}'; add"

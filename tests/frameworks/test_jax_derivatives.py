@@ -146,6 +146,12 @@ def test_an_op_with_no_gradient_may_run_where_none_is_needed(ops, wrap):
 
 @eager_and_jit
 class TestWhatCannotBeDerived:
+    def test_forward_mode_through_a_constant_output(self, ops, wrap):
+        tangents = wrap(lambda x: jax.jvp(ops.square, (x,), (x,))[1])(X)
+        assert_same(tangents, [2 * X**2, np.full(3, np.nan)])
+        with jax.debug_nans(True):
+            assert wrap(jax.hessian(lambda x: ops.square(ops.square(x)[0])[0]))(3.0) == 108
+
     def test_forward_mode_with_no_grad_op(self, ops, wrap):
         with pytest.raises(NotImplementedError, match=r"PD_BUILD_GRAD_OP\(negate\)"):
             wrap(jax.jacfwd(ops.negate))(X)

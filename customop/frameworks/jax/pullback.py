@@ -88,7 +88,8 @@ class Pullback:
                 return [every[k] for k in chosen]
 
             zeros = [*map(self.zeros, self.sinks)]
-            return list(jax.vjp(gradients, zeros)[1](tangents)[0])
+            changes = jax.vjp(gradients, zeros)[1](tangents)[0]
+            return [*map(self._nan_if_unknown, self.sinks, changes)]
 
         types = [self._output_types[j] for j in self.sinks]
         count = len(self._kept_inputs) + len(self._kept_outputs)
@@ -100,6 +101,13 @@ class Pullback:
     def copy(self, array: Any) -> Any:
         """An in-place op on JAX arrays already writes to a copy."""
         return array
+
+    def _nan_if_unknown(self, output: int, tangent: Any) -> Any:
+        """It cannot be an error, as forward mode does not say which tangents will be used."""
+        if output not in self._plan.constants or output in self._plan.buffers:
+            return tangent
+        with jax.debug_nans(False):
+            return tangent * jnp.nan
 
     def _by_output(self, cotangents: Sequence[Any]) -> list[Any]:
         return substituted([None] * len(self._output_types), self.sinks, cotangents)
