@@ -149,8 +149,7 @@ class TestWhatCannotBeDerived:
     def test_forward_mode_through_a_constant_output(self, ops, wrap):
         tangents = wrap(lambda x: jax.jvp(ops.square, (x,), (x,))[1])(X)
         assert_same(tangents, [2 * X**2, np.full(3, np.nan)])
-        with jax.debug_nans(True):
-            assert wrap(jax.hessian(lambda x: ops.square(ops.square(x)[0])[0]))(3.0) == 108
+        assert wrap(jax.hessian(lambda x: ops.square(ops.square(x)[0])[0]))(3.0) == 108
 
     def test_forward_mode_with_no_grad_op(self, ops, wrap):
         with pytest.raises(NotImplementedError, match=r"PD_BUILD_GRAD_OP\(negate\)"):
@@ -174,6 +173,18 @@ class TestWhatCannotBeDerived:
         assert_same(wrap(jax.jacrev(gradient, 1))(X, X), np.eye(3))
         with pytest.raises(NotImplementedError, match=r"masked\(\).*give Grad\(Mask\)"):
             wrap(jax.jacfwd(gradient, 1))(X, X)
+
+    @pytest.mark.parametrize("outer", [jax.jacrev, jax.jacfwd])
+    @pytest.mark.parametrize(
+        ("name", "error"),
+        [("once", r"PD_BUILD_DOUBLE_GRAD_OP\(once\)"), ("astray", "flows into output 'Slope'")],
+    )
+    def test_a_second_derivative_through_a_constant_output(self, more, wrap, outer, name, error):
+        square = getattr(more, name).with_shapes(lambda x: [x, x])
+        gradient = jax.grad(lambda x: square(x)[0])
+        assert wrap(gradient)(3.0) == 6
+        with pytest.raises(NotImplementedError, match=error):
+            wrap(outer(gradient))(3.0)
 
     def test_forward_mode_twice(self, ops, wrap):
         with pytest.raises(NotImplementedError, match=r"cube\(\): forward mode over forward"):

@@ -107,6 +107,27 @@ PD_BUILD_DOUBLE_GRAD_OP(masked)
     .Outputs({Grad("Mask")})
     .SetKernelFn(PD_KERNEL(MaskedDoubleGrad));
 
+// x^2 and 2x. The grad op sees x only through the second, and takes no cotangent for it. One op has
+// no double grad op, and the other's sends a gradient into that output.
+Tensors SquareAndSlope(const Tensor& x) { return {Times(1, x, x), Times(2, x)}; }
+Tensors SlopeDoubleGrad(const Tensor& slope, const Tensor& dy, const Tensor& ddx) {
+  return {Times(1, dy, ddx), Times(1, slope, ddx)};
+}
+PD_BUILD_OP(once).Inputs({"X"}).Outputs({"Out", "Slope"}).SetKernelFn(PD_KERNEL(SquareAndSlope));
+PD_BUILD_GRAD_OP(once)
+    .Inputs({"Slope", Grad("Out")})
+    .Outputs({Grad("X")})
+    .SetKernelFn(PD_KERNEL(Multiply));
+PD_BUILD_OP(astray).Inputs({"X"}).Outputs({"Out", "Slope"}).SetKernelFn(PD_KERNEL(SquareAndSlope));
+PD_BUILD_GRAD_OP(astray)
+    .Inputs({"Slope", Grad("Out")})
+    .Outputs({Grad("X")})
+    .SetKernelFn(PD_KERNEL(Multiply));
+PD_BUILD_DOUBLE_GRAD_OP(astray)
+    .Inputs({"Slope", Grad("Out"), Grad(Grad("X"))})
+    .Outputs({Grad("Slope"), Grad(Grad("Out"))})
+    .SetKernelFn(PD_KERNEL(SlopeDoubleGrad));
+
 // 2x, and 3x only if asked. Its grad op leaves out y's gradient, which is zero.
 Tensors Sometimes(const Tensor& x, const Tensor& y, bool both) {
   return {Times(2, x), both ? Times(3, x) : Tensor()};

@@ -16,6 +16,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 from jax.interpreters import ad
 
+from customop.errors import DeclarationError
 from customop.frameworks.jax.call import Call, spec_of
 from customop.frameworks.jax.linear import Linear, substituted, zeros_for_none
 from customop.frameworks.jax.primitives import apply
@@ -65,9 +66,23 @@ class Pullback:
     def keep(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
         kept = [inputs[i] for i in self._kept_inputs]
         for j in self._kept_outputs:
-            constant = j in self._plan.constants
-            kept.append(jax.lax.stop_gradient(outputs[j]) if constant else outputs[j])
+            kept.append(jax.lax.stop_gradient(outputs[j]) if self._is_inert(j) else outputs[j])
         return kept
+
+    @cached_property
+    def _curved(self) -> set[Any]:
+        """The keys of the grad op's inputs for which the double grad op gives a gradient."""
+        grad = self._operator.wiring.grad
+        return {grad.schema.inputs[position].key for position in grad.wiring.targets}
+
+    def _is_inert(self, output: int) -> bool:
+        """Whether a saved output is declared to take no part in a second derivative."""
+        if output not in self._plan.constants:
+            return False
+        try:
+            return output in self._plan.buffers or self._plan.constants[output] not in self._curved
+        except (DeclarationError, NotImplementedError):
+            return False
 
     def jacobian(self, moving: Sequence[int]) -> Linear:
         """From the tangents of these sources to those of the sinks."""
@@ -104,10 +119,8 @@ class Pullback:
 
     def _nan_if_unknown(self, output: int, tangent: Any) -> Any:
         """It cannot be an error, as forward mode does not say which tangents will be used."""
-        if output not in self._plan.constants or output in self._plan.buffers:
-            return tangent
-        with jax.debug_nans(False):
-            return tangent * jnp.nan
+        unknown = output in self._plan.constants and output not in self._plan.buffers
+        return tangent * jnp.nan if unknown else tangent
 
     def _by_output(self, cotangents: Sequence[Any]) -> list[Any]:
         return substituted([None] * len(self._output_types), self.sinks, cotangents)
@@ -188,7 +201,9 @@ class Pullback:
                 to_inputs, to_outputs = self._by_position(pulled)
                 direct = [to_inputs.get(i) for i in self.sources]
                 # What reaches a saved output goes on to the inputs as a cotangent would.
-                cotangents = _sums(cotangents, [to_outputs.get(j) for j in self.sinks])
+                onward = [None if self._is_inert(j) else to_outputs.get(j) for j in self.sinks]
+                self._plan.refuse_constants(self._by_output(onward), _is_zero)
+                cotangents = _sums(cotangents, onward)
             if any(cotangent is not None for cotangent in cotangents):
                 direct = _sums(direct, self._gradients(arrays[:count], cotangents))
             return zeros_for_none(direct, self._source_types)
@@ -211,11 +226,9 @@ class Pullback:
 
     def _require_symmetry(self, input_changes: dict[int, Any]) -> None:
         """The Hessian has no row for an input without a gradient, so it cannot give its column."""
-        grad = self._operator.wiring.grad
-        curved = {grad.schema.inputs[position].key for position in grad.wiring.targets}
         positions = flat_positions(self._call.inputs)
         for port, value in zip(self._operator.schema.inputs, positions, strict=True):
-            for i in flatten([value])[0] if port.key in curved else ():
+            for i in flatten([value])[0] if port.key in self._curved else ():
                 if i not in self.sources and input_changes.get(i) is not None:
                     raise NotImplementedError(
                         f"{self._name}(): forward mode over its gradient needs the grad op to give"
