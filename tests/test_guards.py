@@ -2,6 +2,7 @@ import gc
 import math
 import struct
 import sys
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -190,6 +191,30 @@ def test_a_child_outlives_its_root():
     gc.collect()
     child.add_equals_match_guard(2)
     assert [child.check(2), child.check(3)] == [True, False]
+
+
+CYCLES = {
+    "predicate": lambda root, child: child.add_lambda_guard(lambda _: (root, child)),
+    "method": lambda root, child: root.add_lambda_guard(root.check),
+    "value": lambda root, child: child.add_equals_match_guard([{root: child}]),
+    "key": lambda root, child: child.getitem_manager(root),
+    "type": lambda root, child: child.add_type_match_guard(type("Box", (), {"root": root})),
+    "parts": lambda root, child: child.add_equals_match_guard(tuple(root.get_accessors())),
+}
+
+
+@pytest.mark.parametrize("cycle", CYCLES)
+def test_a_tree_that_refers_to_itself_is_collected_once_out_of_reach(cycle):
+    root, witness = RootGuardManager(), object()
+    child = root.getattr_manager("real")
+    child.add_equals_match_guard(witness)
+    CYCLES[cycle](root, child)
+    gc.collect()
+    assert not root.check(1)
+    before, alive = sys.getrefcount(witness), weakref.ref(child)
+    del root, child
+    gc.collect()
+    assert (alive(), sys.getrefcount(witness)) == (None, before - 1)
 
 
 def test_checks_leak_no_references(tree):

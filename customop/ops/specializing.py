@@ -59,6 +59,11 @@ class SpecializedOperator(Operator):
         return {}
 
     @cached_property
+    def _by_kernel(self) -> dict[native.Kernel | None, Operator]:
+        """The selector holds only kernels, as an operator's rule may refer back to this op."""
+        return {}
+
+    @cached_property
     def grad(self) -> Operator | None:
         """For a call that has no variant to take its grad op from, such as one made directly."""
         grad = self.generic.grad
@@ -84,7 +89,7 @@ class SpecializedOperator(Operator):
 
     def select(self, arguments: tuple[Any, ...]) -> Operator:
         """The operator for these inputs and converted attrs, built if need be."""
-        return self.selector.find(arguments) or self._meet(arguments)
+        return self._by_kernel.get(self.selector.find(arguments)) or self._meet(arguments)
 
     def _meet(self, arguments: tuple[Any, ...]) -> Operator:
         given = self._each(Path.read, (arguments[path.position] for path in self.paths))
@@ -96,11 +101,16 @@ class SpecializedOperator(Operator):
         operator = self._operator_of(variant) if variant else self.generic
         if variant is None and self.variants.full:
             for known in self.variants.built:
-                self.selector.add(tuple(known.values.values()), self._operator_of(known))
-            self.selector.close(operator)
+                kernel = self._kernel_of(self._operator_of(known))
+                self.selector.add(tuple(known.values.values()), kernel)
+            self.selector.close(self._kernel_of(operator))
         elif concrete:
-            self.selector.add(given, operator)
+            self.selector.add(given, self._kernel_of(operator))
         return operator
+
+    def _kernel_of(self, operator: Operator) -> native.Kernel:
+        self._by_kernel[kernel := operator.kernel] = operator
+        return kernel
 
     def _each(self, step: Callable[[Path, Any], Any], values: Iterable[Any]) -> tuple[Any, ...]:
         results = []

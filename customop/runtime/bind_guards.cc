@@ -9,15 +9,72 @@ namespace {
 using namespace py::literals;
 using CodeParts = std::vector<py::str>;
 
-template <class T, class... Bases>
-using Shared = py::class_<T, Bases..., std::shared_ptr<T>>;
-
-void Add(GuardManager& manager, std::shared_ptr<LeafGuard> guard, const CodeParts& parts) {
-  guard->code_parts = Hold(py::tuple(py::cast(parts)).ptr());
-  manager.Add(std::move(guard));
+// Null until __init__ has run.
+template <class T>
+T* ValueOf(PyObject* self) {
+  const auto* instance = reinterpret_cast<py::detail::instance*>(self);
+  const bool made = instance->simple_layout && instance->simple_holder_constructed;
+  return made ? static_cast<T*>(instance->simple_value_holder[0]) : nullptr;
 }
 
-std::shared_ptr<LeafGuard> MatchType(py::handle type) {
+// Shows a class and its subclasses to the garbage collector.
+template <class T>
+py::custom_type_setup Collected(inquiry clear = nullptr) {
+  return py::custom_type_setup([clear](PyHeapTypeObject* heap_type) {
+    PyTypeObject& type = heap_type->ht_type;
+    type.tp_flags |= Py_TPFLAGS_HAVE_GC;
+    type.tp_clear = clear;
+    type.tp_traverse = [](PyObject* self, visitproc visit, void* arg) {
+      Py_VISIT(Py_TYPE(self));
+      const T* value = ValueOf<T>(self);
+      return value ? value->Visit(visit, arg) : 0;
+    };
+  });
+}
+
+int ClearManager(PyObject* self) {
+  if (auto* manager = ValueOf<GuardManager>(self)) manager->Clear();
+  return 0;
+}
+
+template <class T>
+Part<T> ToPart(std::unique_ptr<T> made) {
+  T* value = made.get();
+  return {Hold(py::cast(std::move(made)).ptr()), value};
+}
+
+template <class T>
+py::object ObjectOf(const Part<T>& part) {
+  return py::reinterpret_borrow<py::object>(part.object.get());
+}
+
+template <class T>
+py::list ObjectsOf(const std::vector<Part<T>>& parts) {
+  py::list objects;
+  for (const Part<T>& part : parts) objects.append(ObjectOf(part));
+  return objects;
+}
+
+void Add(GuardManager& manager, std::unique_ptr<LeafGuard> guard, const CodeParts& parts) {
+  guard->code_parts = Hold(py::tuple(py::cast(parts)).ptr());
+  manager.Add(ToPart(std::move(guard)));
+}
+
+// The same manager for the same key.
+template <class Accessor>
+py::object Child(GuardManager& manager, py::handle key) {
+  constexpr bool kIsAttribute = std::is_same_v<Accessor, GetAttrGuardAccessor>;
+  const GuardAccessor* accessor = manager.Find(kIsAttribute, key.ptr());
+  if (!accessor) {
+    auto made = ToPart<GuardAccessor>(
+        std::make_unique<Accessor>(Access(kIsAttribute, key.ptr()), ToPart(manager.NewChild())));
+    accessor = made.value;
+    manager.Add(std::move(made));
+  }
+  return ObjectOf(accessor->manager);
+}
+
+std::unique_ptr<LeafGuard> MatchType(py::handle type) {
   if (PyType_Check(type.ptr())) return TypeMatch(reinterpret_cast<PyTypeObject*>(type.ptr()));
   if (!PyLong_CheckExact(type.ptr())) {
     throw py::type_error(std::string("add_type_match_guard(): expected a type or its id(), got ") +
@@ -28,8 +85,8 @@ std::shared_ptr<LeafGuard> MatchType(py::handle type) {
   return TypeMatch(address);
 }
 
-py::list PartsOf(const LeafGuard& guard) {
-  return py::list(py::reinterpret_borrow<py::object>(guard.code_parts.get()));
+py::list ListOf(const Owned& code_parts) {
+  return code_parts ? py::list(py::reinterpret_borrow<py::object>(code_parts.get())) : py::list();
 }
 
 std::string Reason(const GuardDebugInfo& info) {
@@ -37,7 +94,7 @@ std::string Reason(const GuardDebugInfo& info) {
 }
 
 py::list FailedParts(const GuardDebugInfo& info) {
-  py::list parts = info.guard ? PartsOf(*info.guard) : py::list();
+  py::list parts = ListOf(info.code_parts);
   if (!info.result && parts.empty()) parts.append(Reason(info));
   return parts;
 }
@@ -49,18 +106,17 @@ py::str AccessorRepr(py::handle self) {
 
 // pybind11's dispatch would cost more than most checks.
 PyObject* Check(PyObject* self, PyObject* value) {
-  const auto manager = reinterpret_cast<py::detail::instance*>(self)->get_value_and_holder();
-  if (!manager.holder_constructed()) {
+  const auto* manager = ValueOf<GuardManager>(self);
+  if (!manager) {
     return PyErr_Format(PyExc_TypeError, "%s.__init__() was not called", Py_TYPE(self)->tp_name);
   }
   static const std::string kName = "check";
-  return ToPython(kName, [&] {
-    return Hold(manager.value_ptr<GuardManager>()->Check(value) ? Py_True : Py_False);
-  });
+  return ToPython(kName, [&] { return Hold(manager->Check(value) ? Py_True : Py_False); });
 }
 
 void BindManagers(py::module_& module) {
-  Shared<GuardManager> manager(module, "GuardManager", "The guards on one value and its parts.");
+  py::class_<GuardManager> manager(module, "GuardManager", Collected<GuardManager>(ClearManager),
+                                   "The guards on one value and its parts.");
   manager
       .def(
           "add_type_match_guard",
@@ -92,17 +148,17 @@ void BindManagers(py::module_& module) {
       .def(
           "getattr_manager",
           [](GuardManager& self, const py::str& name, py::handle) {
-            return self.Child(true, name.ptr());
+            return Child<GetAttrGuardAccessor>(self, name);
           },
           "name"_a, "example_value"_a = py::none(), "The manager of an attribute of the value.")
       .def(
           "getitem_manager",
           [](GuardManager& self, py::handle key, py::handle) {
-            return self.Child(false, key.ptr());
+            return Child<GetItemGuardAccessor>(self, key);
           },
           "key"_a, "example_value"_a = py::none(), "The manager of an item of the value.")
-      .def("get_leaf_guards", &GuardManager::guards)
-      .def("get_accessors", &GuardManager::accessors)
+      .def("get_leaf_guards", [](const GuardManager& self) { return ObjectsOf(self.guards()); })
+      .def("get_accessors", [](const GuardManager& self) { return ObjectsOf(self.accessors()); })
       .def(
           "check_verbose",
           [](const GuardManager& self, py::handle value) { return self.CheckVerbose(value.ptr()); },
@@ -115,14 +171,14 @@ void BindManagers(py::module_& module) {
       Own(PyDescr_NewMethod(reinterpret_cast<PyTypeObject*>(manager.ptr()), &check));
   manager.attr("check") = py::handle(method.get());
 
-  Shared<RootGuardManager, GuardManager>(module, "RootGuardManager", py::is_final(),
-                                         "The top of a tree of guards.")
+  py::class_<RootGuardManager, GuardManager>(module, "RootGuardManager", py::is_final(),
+                                             "The top of a tree of guards.")
       .def(py::init());
 }
 
 void BindParts(py::module_& module) {
-  Shared<LeafGuard>(module, "LeafGuard")
-      .def("verbose_code_parts", &PartsOf)
+  py::class_<LeafGuard>(module, "LeafGuard", Collected<LeafGuard>())
+      .def("verbose_code_parts", [](const LeafGuard& self) { return ListOf(self.code_parts); })
       .def("__call__",
            [](const LeafGuard& self, py::handle value) {
              const bool holds = self.Holds(value.ptr());
@@ -131,12 +187,12 @@ void BindParts(py::module_& module) {
            })
       .def("__repr__", [](const LeafGuard& self) { return "<guard " + self.Describe() + ">"; });
 
-  Shared<GuardAccessor>(module, "GuardAccessor")
-      .def("get_manager", [](const GuardAccessor& self) { return self.manager; })
+  py::class_<GuardAccessor>(module, "GuardAccessor", Collected<GuardAccessor>())
+      .def("get_manager", [](const GuardAccessor& self) { return ObjectOf(self.manager); })
       .def("repr", &AccessorRepr)
       .def("__repr__", &AccessorRepr);
-  Shared<GetAttrGuardAccessor, GuardAccessor>(module, "GetAttrGuardAccessor");
-  Shared<GetItemGuardAccessor, GuardAccessor>(module, "GetItemGuardAccessor");
+  py::class_<GetAttrGuardAccessor, GuardAccessor>(module, "GetAttrGuardAccessor");
+  py::class_<GetItemGuardAccessor, GuardAccessor>(module, "GetItemGuardAccessor");
 
   py::class_<GuardDebugInfo>(module, "GuardDebugInfo")
       .def_readonly("result", &GuardDebugInfo::result)
@@ -162,10 +218,8 @@ std::unique_ptr<Selector> MakeSelector(
   return std::make_unique<Selector>(std::move(paths));
 }
 
-Selector::Variant MakeVariant(py::handle handle, const py::tuple& values) {
-  const py::object kernel = handle.attr("kernel");
-  Selector::Variant variant{
-      {}, kernel.cast<const Kernel*>(), Hold(kernel.ptr()), Hold(handle.ptr())};
+Selector::Variant MakeVariant(py::handle kernel, const py::tuple& values) {
+  Selector::Variant variant{{}, kernel.cast<const Kernel*>(), Hold(kernel.ptr())};
   for (py::handle value : values) variant.values.emplace_back(value.ptr());
   return variant;
 }
@@ -174,18 +228,18 @@ void BindSelector(py::module_& module) {
   py::class_<Selector>(module, "Selector")
       .def(py::init(&MakeSelector))
       .def("add",
-           [](Selector& self, const py::tuple& values, py::handle handle) {
+           [](Selector& self, const py::tuple& values, py::handle kernel) {
              if (values.size() != self.path_count())
                throw py::type_error("expected a value for each path");
-             self.Add(MakeVariant(handle, values));
+             self.Add(MakeVariant(kernel, values));
            })
       .def("close",
-           [](Selector& self, py::handle handle) { self.Close(MakeVariant(handle, py::tuple())); })
+           [](Selector& self, py::handle kernel) { self.Close(MakeVariant(kernel, py::tuple())); })
       .def("find",
            [](Selector& self, const py::tuple& arguments) -> py::object {
              const auto* variant =
                  self.Find(PySequence_Fast_ITEMS(arguments.ptr()), arguments.size());
-             return variant ? py::reinterpret_borrow<py::object>(variant->handle.get())
+             return variant ? py::reinterpret_borrow<py::object>(variant->kernel_owner.get())
                             : py::none();
            })
       .def("attach", [](py::handle self, py::handle gate) {

@@ -52,6 +52,15 @@ ExactValue::ExactValue(PyObject* value, int depth) : object_(Hold(value)), type_
   }
 }
 
+int ExactValue::Visit(visitproc visit, void* arg) const {
+  Py_VISIT(object_.get());
+  for (const Owned& key : keys_) Py_VISIT(key.get());
+  for (const ExactValue& item : items_) {
+    if (const int stop = item.Visit(visit, arg)) return stop;
+  }
+  return 0;
+}
+
 bool ExactValue::MatchesOther(PyObject* value) const {
   const auto size = static_cast<Py_ssize_t>(items_.size());
   switch (kind_) {

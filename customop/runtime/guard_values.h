@@ -24,6 +24,8 @@ class ExactValue {
                                    : MatchesOther(value);
   }
   bool MayRaise() const { return kind_ != Kind::kInteger; }
+  // For the garbage collector, as tp_traverse.
+  int Visit(visitproc visit, void* arg) const;
 
  private:
   enum class Kind { kInteger, kFloating, kSequence, kDict, kOpaque };

@@ -24,14 +24,26 @@ std::string Show(PyObject* value) {
 
 std::string Address(const void* object) { return Text(Own(PyUnicode_FromFormat("%p", object))); }
 
-template <class Predicate>
-std::shared_ptr<LeafGuard> MakeGuard(std::string description, Predicate predicate) {
+int VisitHeld(const Owned& held, visitproc visit, void* arg) {
+  Py_VISIT(held.get());
+  return 0;
+}
+
+int VisitHeld(const ExactValue& held, visitproc visit, void* arg) { return held.Visit(visit, arg); }
+
+int VisitHeld(const void*, visitproc, void*) { return 0; }
+
+// The guard holds if `predicate(held, value)` does.
+template <class Held, class Predicate>
+std::unique_ptr<LeafGuard> MakeGuard(std::string description, Held held, Predicate predicate) {
   struct Guard final : LeafGuard {
-    explicit Guard(Predicate predicate) : predicate(std::move(predicate)) {}
-    bool Holds(PyObject* value) const override { return predicate(value); }
+    Guard(Held held, Predicate predicate) : held(std::move(held)), predicate(predicate) {}
+    bool Holds(PyObject* value) const override { return predicate(held, value); }
+    int Visit(visitproc visit, void* arg) const override { return VisitHeld(held, visit, arg); }
+    Held held;
     Predicate predicate;
   };
-  auto guard = std::make_shared<Guard>(std::move(predicate));
+  auto guard = std::make_unique<Guard>(std::move(held), predicate);
   guard->description = std::move(description);
   return guard;
 }
@@ -39,14 +51,14 @@ std::shared_ptr<LeafGuard> MakeGuard(std::string description, Predicate predicat
 // What Traverse tells of its progress. `check` wants none of it.
 struct Silent {
   void Executed() {}
-  void Failed(const std::shared_ptr<LeafGuard>&, PyObject*, Owned) {}
+  void Failed(const LeafGuard*, PyObject*, Owned) {}
   void Below(const Access&) {}
 };
 
 struct Verbose : GuardDebugInfo {
   void Executed() { ++guards_executed; }
-  void Failed(const std::shared_ptr<LeafGuard>& failed, PyObject* value, Owned error) {
-    guard = failed;
+  void Failed(const LeafGuard* guard, PyObject* value, Owned error) {
+    if (guard) code_parts = Hold(guard->code_parts.get());
     why = guard ? guard->Describe() + " failed: got " + Show(value) : "cannot be read";
     if (error) why += (guard ? ", which raised " : ": ") + Show(error.get());
   }
@@ -72,34 +84,35 @@ std::string LeafGuard::Describe() const {
   return Text(Own(PyUnicode_Join(separator.get(), code_parts.get())));
 }
 
-std::shared_ptr<LeafGuard> TypeMatch(const void* type) {
-  return MakeGuard("the type is at " + Address(type),
-                   [type](PyObject* value) { return Py_TYPE(value) == type; });
+std::unique_ptr<LeafGuard> TypeMatch(const void* type) {
+  return MakeGuard("the type is at " + Address(type), type,
+                   [](const void* held, PyObject* value) { return Py_TYPE(value) == held; });
 }
 
-std::shared_ptr<LeafGuard> TypeMatch(PyTypeObject* type) {
+std::unique_ptr<LeafGuard> TypeMatch(PyTypeObject* type) {
   return MakeGuard(std::string("the type is ") + type->tp_name,
-                   [held = Hold(reinterpret_cast<PyObject*>(type))](PyObject* value) {
+                   Hold(reinterpret_cast<PyObject*>(type)), [](const Owned& held, PyObject* value) {
                      return reinterpret_cast<PyObject*>(Py_TYPE(value)) == held.get();
                    });
 }
 
-std::shared_ptr<LeafGuard> IdMatch(const void* object) {
-  return MakeGuard("is at " + Address(object),
-                   [object](PyObject* value) { return value == object; });
+std::unique_ptr<LeafGuard> IdMatch(const void* object) {
+  return MakeGuard("is at " + Address(object), object,
+                   [](const void* held, PyObject* value) { return value == held; });
 }
 
-std::shared_ptr<LeafGuard> EqualsMatch(PyObject* expected) {
+std::unique_ptr<LeafGuard> EqualsMatch(PyObject* expected) {
   ExactValue exact(expected);
-  return MakeGuard("equals " + Show(expected),
-                   [exact = std::move(exact)](PyObject* value) { return exact.Matches(value); });
+  return MakeGuard("equals " + Show(expected), std::move(exact),
+                   [](const ExactValue& held, PyObject* value) { return held.Matches(value); });
 }
 
-std::shared_ptr<LeafGuard> LambdaGuard(PyObject* predicate) {
-  return MakeGuard("satisfies " + Show(predicate), [predicate = Hold(predicate)](PyObject* value) {
-    const Owned verdict(PyObject_CallOneArg(predicate.get(), value));
-    return verdict && PyObject_IsTrue(verdict.get()) > 0;
-  });
+std::unique_ptr<LeafGuard> LambdaGuard(PyObject* predicate) {
+  return MakeGuard("satisfies " + Show(predicate), Hold(predicate),
+                   [](const Owned& held, PyObject* value) {
+                     const Owned verdict(PyObject_CallOneArg(held.get(), value));
+                     return verdict && PyObject_IsTrue(verdict.get()) > 0;
+                   });
 }
 
 Access::Access(bool is_attribute, PyObject* key) : is_attribute_(is_attribute), exact_key_(key) {
@@ -129,24 +142,41 @@ std::string Access::Key() const { return is_attribute_ ? Text(key_) : Show(key_.
 
 std::string Access::Spell() const { return is_attribute_ ? "." + Key() : "[" + Key() + "]"; }
 
-GuardAccessor::GuardAccessor(Access access, int depth)
-    : access(std::move(access)), manager(std::make_shared<GuardManager>(depth)) {}
+int Access::Visit(visitproc visit, void* arg) const {
+  Py_VISIT(key_.get());
+  return exact_key_.Visit(visit, arg);
+}
 
-std::shared_ptr<GuardManager> GuardManager::Child(bool is_attribute, PyObject* key) {
+int GuardAccessor::Visit(visitproc visit, void* arg) const {
+  Py_VISIT(manager.object.get());
+  return access.Visit(visit, arg);
+}
+
+const GuardAccessor* GuardManager::Find(bool is_attribute, PyObject* key) const {
   for (size_t i = 0; i < accessors_.size(); ++i) {
-    if (accessors_[i]->access.Is(is_attribute, key)) return accessors_[i]->manager;
+    if (accessors_[i]->access.Is(is_attribute, key)) return accessors_[i].value;
   }
+  return nullptr;
+}
+
+std::unique_ptr<GuardManager> GuardManager::NewChild() const {
   if (depth_ == kDeepestGuard) {
     PyErr_Format(PyExc_ValueError, "guards can nest at most %d deep", kDeepestGuard);
     throw PythonError();
   }
-  Access access(is_attribute, key);
-  if (is_attribute) {
-    accessors_.push_back(std::make_shared<GetAttrGuardAccessor>(std::move(access), depth_ + 1));
-  } else {
-    accessors_.push_back(std::make_shared<GetItemGuardAccessor>(std::move(access), depth_ + 1));
-  }
-  return accessors_.back()->manager;
+  return std::make_unique<GuardManager>(depth_ + 1);
+}
+
+int GuardManager::Visit(visitproc visit, void* arg) const {
+  for (const auto& guard : guards_) Py_VISIT(guard.object.get());
+  for (const auto& accessor : accessors_) Py_VISIT(accessor.object.get());
+  return 0;
+}
+
+void GuardManager::Clear() {
+  // Dropping a part may run Python, which must find the lists whole.
+  const auto guards = std::move(guards_);
+  const auto accessors = std::move(accessors_);
 }
 
 // By index, since a guard may run Python, which may add to this manager. Nothing is ever removed.
@@ -156,11 +186,11 @@ bool GuardManager::Traverse(PyObject* value, Witness& witness) const {
     witness.Executed();
     if (guards_[i]->Holds(value)) continue;
     Owned error = TakeFailure();
-    witness.Failed(guards_[i], value, std::move(error));
+    witness.Failed(guards_[i].value, value, std::move(error));
     return false;
   }
   for (size_t i = 0; i < accessors_.size(); ++i) {
-    const GuardAccessor& accessor = *accessors_[i];
+    const GuardAccessor& accessor = *accessors_[i].value;
     if (const Owned part = accessor.access.From(value)) {
       if (accessor.manager->Traverse(part.get(), witness)) continue;
     } else {
@@ -187,7 +217,7 @@ std::string GuardManager::Tree(const std::string& indent) const {
   std::string lines;
   for (size_t i = 0; i < guards_.size(); ++i) lines += "\n" + indent + guards_[i]->Describe();
   for (size_t i = 0; i < accessors_.size(); ++i) {
-    const GuardAccessor& accessor = *accessors_[i];
+    const GuardAccessor& accessor = *accessors_[i].value;
     lines += "\n" + indent + accessor.access.Spell() + accessor.manager->Tree(indent + "  ");
   }
   return lines;

@@ -12,11 +12,22 @@ namespace customop::runtime {
 // Throws for one that must not be swallowed, such as KeyboardInterrupt.
 Owned TakeFailure();
 
+// Each part of a tree is owned by its own Python object, so that the garbage collector sees every
+// reference. `Visit` is a part's tp_traverse.
+template <class T>
+struct Part {
+  T* operator->() const { return value; }
+
+  Owned object;
+  T* value;
+};
+
 class LeafGuard {
  public:
   virtual ~LeafGuard() = default;
   // May leave Python's error set when it fails.
   virtual bool Holds(PyObject* value) const = 0;
+  virtual int Visit(visitproc visit, void* arg) const = 0;
   // In its author's words, if there are any.
   std::string Describe() const;
 
@@ -26,11 +37,11 @@ class LeafGuard {
 };
 
 // An address is only compared, never followed.
-std::shared_ptr<LeafGuard> TypeMatch(const void* type);
-std::shared_ptr<LeafGuard> TypeMatch(PyTypeObject* type);
-std::shared_ptr<LeafGuard> IdMatch(const void* object);
-std::shared_ptr<LeafGuard> EqualsMatch(PyObject* value);
-std::shared_ptr<LeafGuard> LambdaGuard(PyObject* predicate);
+std::unique_ptr<LeafGuard> TypeMatch(const void* type);
+std::unique_ptr<LeafGuard> TypeMatch(PyTypeObject* type);
+std::unique_ptr<LeafGuard> IdMatch(const void* object);
+std::unique_ptr<LeafGuard> EqualsMatch(PyObject* value);
+std::unique_ptr<LeafGuard> LambdaGuard(PyObject* predicate);
 
 // One step from a value to an attribute or item of it.
 class Access {
@@ -43,6 +54,7 @@ class Access {
   std::string Key() const;
   // As in source code: `.name` or `[key]`.
   std::string Spell() const;
+  int Visit(visitproc visit, void* arg) const;
 
  private:
   bool is_attribute_;
@@ -55,11 +67,13 @@ class Access {
 class GuardManager;
 
 struct GuardAccessor {
-  GuardAccessor(Access access, int depth);
+  GuardAccessor(Access access, Part<GuardManager> manager)
+      : access(std::move(access)), manager(std::move(manager)) {}
   virtual ~GuardAccessor() = default;
+  int Visit(visitproc visit, void* arg) const;
 
   Access access;
-  std::shared_ptr<GuardManager> manager;
+  Part<GuardManager> manager;
 };
 struct GetAttrGuardAccessor final : GuardAccessor {
   using GuardAccessor::GuardAccessor;
@@ -71,20 +85,28 @@ struct GetItemGuardAccessor final : GuardAccessor {
 struct GuardDebugInfo {
   bool result = false;
   int guards_executed = 0;
-  // Where the check failed, as accesses from the root; why; and the guard, unless an access failed.
+  // Where the check failed, as accesses from the root; why; and the guard's code parts, if any.
   std::string path;
   std::string why;
-  std::shared_ptr<LeafGuard> guard;
+  Owned code_parts;
 };
 
 class GuardManager {
  public:
   explicit GuardManager(int depth = 0) : depth_(depth) {}
   virtual ~GuardManager() = default;
+  GuardManager(const GuardManager&) = delete;
 
-  void Add(std::shared_ptr<LeafGuard> guard) { guards_.push_back(std::move(guard)); }
-  // The same manager for the same key.
-  std::shared_ptr<GuardManager> Child(bool is_attribute, PyObject* key);
+  void Add(Part<LeafGuard> guard) { guards_.push_back(std::move(guard)); }
+  void Add(Part<GuardAccessor> accessor) { accessors_.push_back(std::move(accessor)); }
+  // Null if there is no accessor for this key.
+  const GuardAccessor* Find(bool is_attribute, PyObject* key) const;
+  std::unique_ptr<GuardManager> NewChild() const;
+
+  int Visit(visitproc visit, void* arg) const;
+  // Only for the garbage collector. Other parts never change, so any cycle passes through a
+  // manager.
+  void Clear();
 
   bool Check(PyObject* value) const;
   GuardDebugInfo CheckVerbose(PyObject* value) const;
@@ -99,8 +121,8 @@ class GuardManager {
   bool Traverse(PyObject* value, Witness& witness) const;
 
   int depth_;
-  std::vector<std::shared_ptr<LeafGuard>> guards_;
-  std::vector<std::shared_ptr<GuardAccessor>> accessors_;
+  std::vector<Part<LeafGuard>> guards_;
+  std::vector<Part<GuardAccessor>> accessors_;
 };
 
 struct RootGuardManager final : GuardManager {};

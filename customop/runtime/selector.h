@@ -7,6 +7,7 @@
 namespace customop::runtime {
 
 // Every variant guards the same paths, so each path is read once, whatever their number.
+// The garbage collector cannot see into it, so it holds nothing that could refer back to its op.
 class Selector {
  public:
   struct Path {
@@ -21,8 +22,6 @@ class Selector {
     std::vector<ExactValue> values;
     const Kernel* kernel;
     Owned kernel_owner;
-    // What Python knows the variant by.
-    Owned handle;
   };
 
   explicit Selector(std::vector<Path> paths) : paths_(std::move(paths)) {}

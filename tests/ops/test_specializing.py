@@ -1,8 +1,10 @@
 """What reaches a variant's kernel, and which variant a call gets."""
 
+import gc
 import inspect
 import math
 import struct
+import weakref
 
 import numpy as np
 import pytest
@@ -102,6 +104,20 @@ def test_it_combines_with_a_declared_write_in_either_order(constants):
         x = np.zeros(4)
         op(x[::2], 3)
         assert x[0] == 13
+
+
+def test_a_model_whose_method_is_its_ops_rule_is_collected(macros):
+    class Model:
+        def rule(self, x):
+            return x
+
+    model = Model()
+    model.op = macros.widen.with_shapes(model.rule).specialize(WIDTH="x.shape[1]")
+    model.op(np.ones((1, 2), np.float32))
+    alive = weakref.ref(model)
+    del model
+    gc.collect()
+    assert alive() is None
 
 
 def test_a_macro_follows_a_size_and_each_build_has_its_cause(macros):
