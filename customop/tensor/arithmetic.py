@@ -123,9 +123,10 @@ def _operand(value: Any, device: Device) -> Any:
         except TypeError:
             kind = f"{type(value).__name__} of {value.dtype}"
             raise TypeError(f"cannot combine a Tensor and a {kind}; pass plain numbers") from None
-    if isinstance(value, list | tuple):
-        # Left to Python, `*` would repeat it and `==` would say False.
-        raise TypeError(f"cannot combine a Tensor and a {type(value).__name__}; use to_tensor()")
+    if isinstance(value, list | tuple) or hasattr(value, "__dlpack__"):
+        # Left to Python, `*` would repeat a list and `==` would say False.
+        kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
+        raise TypeError(f"cannot combine a Tensor and a {kind}; use to_tensor()")
     if isinstance(value, np.generic):
         value = value.item()
     return next((kind(value) for kind in SCALAR_KINDS if isinstance(value, kind)), None)
@@ -162,10 +163,11 @@ def _binary(name: str, x: Any, y: Any, reflected: bool) -> Any:
     if type(y) not in SCALAR_KINDS and (y := _operand(y, device)) is None:
         return NotImplemented
     kind = SCALAR_KINDS.get(type(y))
+    mixed = kind is None and y._code != code
     if kind is not None:
         code = dtypes.with_scalar(code, kind)
     else:
-        if y._code != code:
+        if mixed:
             code = dtypes.with_tensor(code, not shape, y._code, not y._shape)
         if y._device != device:
             device = _common_device(x, y)
@@ -173,10 +175,16 @@ def _binary(name: str, x: Any, y: Any, reflected: bool) -> Any:
             shape = np.broadcast_shapes(shape, y._shape)
     if name == "divide" and KINDS[code] <= INTEGER:
         code = dtypes.FLOAT32
-    x = _as(x, code, device)
     partials = PARTIALS.get(name)
+    if partials and code in dtypes.SMALL_FLOATS and (name == "power" or mixed):
+        # Rounding an operand first, or a term of a power's gradient, could lose all of it.
+        x, y = (v if type(v) in SCALAR_KINDS else _as(v, dtypes.FLOAT32, device) for v in (x, y))
+        return _as(_binary(name, x, y, reflected), code, device)
+    # Integers are compared as they are, since one may not fit in the other's dtype.
+    exact = mixed and not partials and KINDS[code] <= INTEGER
+    x = _as(x, x._code if exact else code, device)
     if kind is None:
-        y = _as(y, code, device)
+        y = _as(y, y._code if exact else code, device)
     elif not partials and code in dtypes.SMALL_FLOATS:
         y = memory.filled((), y, code, device)
     operands = (y, x) if reflected else (x, y)
@@ -233,10 +241,11 @@ def total(x: Any, axis: Axes, keepdim: bool) -> Any:
 
 def mean(x: Any, axis: Axes, keepdim: bool) -> Any:
     code, device = x._code, x._device
-    count = prod(x._shape[axis] for axis in _axes(x, axis))
+    axes = _axes(x, axis)
+    count = prod(x._shape[axis] for axis in axes)
     # The total may not fit in the dtype, though the mean does.
     if KINDS[code] <= INTEGER:
         x, code = convert(x, dtypes.FLOAT64, device), dtypes.FLOAT32
     elif code in dtypes.SMALL_FLOATS:
         x = convert(x, dtypes.FLOAT32, device)
-    return _as(total(x, axis, keepdim) / count, code, device)
+    return _as(total(x, axes, keepdim) / count, code, device)

@@ -13,12 +13,22 @@ from customop.tensor.places import Device
 _NARROWED = {dtypes.FLOAT64: dtypes.FLOAT32, dtypes.COMPLEX128: dtypes.COMPLEX64}
 
 
+def _all_integers(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return all(map(_all_integers, data))
+    return np.asarray(data).dtype.kind in "biu"
+
+
 def _from_python(data: Any, code: int | None) -> Any:
     array = np.asarray(data)
     if array.dtype.kind in "USTO":
         raise TypeError(
             f"must be numbers that fit in 64 bits, got {type(data).__name__} of {array.dtype};"
             " for text, use StringTensor"
+        )
+    if code is None and array.dtype.kind == "f" and array.size and _all_integers(data):
+        raise TypeError(
+            "mixes signed integers with ones of 2**63 or more, or of uint64; give a dtype"
         )
     if code is not None and dtypes.KINDS[code] == dtypes.INTEGER:
         # Straight from Python's ints, so that NumPy refuses one that is out of range.
@@ -27,8 +37,8 @@ def _from_python(data: Any, code: int | None) -> Any:
 
 
 def _resolved(array: Any) -> Any:
-    """PyTorch negates lazily, and DLPack would lose the sign."""
-    return array.resolve_neg() if hasattr(array, "resolve_neg") else array
+    """PyTorch negates and conjugates lazily, which DLPack cannot show."""
+    return array.resolve_conj().resolve_neg() if hasattr(array, "resolve_neg") else array
 
 
 def share(array: Any) -> Any:

@@ -50,6 +50,31 @@ def test_small_floats_compute_in_float32_and_round_once(dtype):
     assert (to_tensor(0.1, dtype) == 0.1).item()
 
 
+def test_a_small_float_does_not_round_its_other_operand_first():
+    x, scale = to_tensor([2.0**15], "float16", stop_gradient=False), to_tensor(2.0**17)
+    scale.stop_gradient = False
+    (y := x / scale).backward()
+    assert (y.dtype, y.item(), (scale / x).item()) == ("float16", 0.25, 4)
+    assert (x.grad.dtype, x.grad.item(), scale.grad.item()) == ("float16", 2**-17, -(2**-19))
+
+
+def test_the_gradient_of_a_small_floats_power_is_rounded_once():
+    x, y = (to_tensor(value, "bfloat16", stop_gradient=False) for value in (1.0, -1.0))
+    (1.001**x + y ** to_tensor(258.0, "bfloat16")).backward()
+    assert (x.grad.item(), y.grad.item()) == (pytest.approx(0.001, rel=0.01), -258)
+
+
+def test_integers_of_different_dtypes_compare_exactly():
+    x = to_tensor([1, 255], "uint8")
+    assert (x < x.sum()).tolist() == (x > np.array(-1)).tolist() == [True, True]
+    assert (to_tensor(257) == x).tolist() == [False, False]
+
+
+def test_a_comparison_with_another_librarys_array_is_refused():
+    with pytest.raises(TypeError, match=r"a Tensor and a paddle\..*; use to_tensor"):
+        _ = to_tensor([1.0]) == paddle.ones([1])
+
+
 def test_integers_neither_wrap_in_a_sum_nor_truncate_in_a_mean_or_quotient():
     x = to_tensor([200, 101], "uint8")
     assert (x.sum().item(), x.mean().item(), (x / 2).tolist()) == (301, 150.5, [100, 50.5])

@@ -55,6 +55,8 @@ def test_a_dtype_that_is_asked_for_is_reached_without_a_detour():
         (StringTensor(["a"]), "use StringTensor"),
         (None, "must be numbers"),
         (2**70, "fit in 64 bits"),
+        ([2**63, 1], "mixes signed integers .* give a dtype"),
+        ([[np.uint64(2**60 + 1)], np.array([1])], "mixes signed integers"),
         (np.ma.array([1.0], mask=[True]), "would ignore its mask"),
         (np.zeros(1, "M8[s]"), "not a supported dtype"),
     ],
