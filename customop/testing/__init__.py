@@ -1,6 +1,7 @@
 """`check_op`, which finds the bugs that op authors make."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -61,7 +62,9 @@ def check_op(
         examined = Op(specialized.select((*call.inputs, *call.attrs)), op.__module__)
 
     try:
-        outputs, repeatable = isolation.examine(examined, call, skipped, timeout)
+        outputs, repeatable, doubts = isolation.examine(examined, call, skipped, timeout)
+        for doubt in doubts:
+            warnings.warn(f"{schema.name}(): {doubt}", RuntimeWarning, stacklevel=2)
         if operator.rule is not None and "shapes" not in skipped:
             check_rule(operator, call, outputs)
         if reference is not None and "reference" not in skipped:

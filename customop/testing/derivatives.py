@@ -1,6 +1,7 @@
 """Compares a grad op with finite differences of its op."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import ml_dtypes
@@ -120,6 +121,30 @@ def _cancellation(coarsest: Any, array: Any, slopes: Slopes) -> float:
     return max(2 * epsilon(coarsest) * terms, 2**-22)
 
 
+def _switches(
+    operator: Operator, call: Call, position: int, element: int, reach: float, evaluate: Evaluate
+) -> float:
+    """How far an element's gradient changes as it passes others within `reach`, as in a sort."""
+    inputs, nesting = flatten(call.inputs)
+    array = inputs[position]
+    gaps = abs(widened(array) - widened(array.flat[element]))
+    if not ((gaps > 0) & (gaps <= reach)).any():
+        return 0
+    gradients = []
+    for step in np.linspace(-reach, reach, 5):
+        inputs[position] = array.copy()
+        inputs[position].flat[element] += step
+        moved = call._replace(inputs=nest(inputs, nesting))
+        with suppress(RuntimeError, ValueError, TypeError, IndexError):
+            run = backward(operator, moved, evaluate(operator, moved), evaluate)
+            gradients.append(complex(run.gradients[position].flat[element]))
+    return max((abs(a - b) for a in gradients for b in gradients), default=0)
+
+
+def _admits(ranges: Iterable[tuple[float, float]], value: float, slack: float) -> bool:
+    return np.isfinite(value) and any(low - slack <= value <= high + slack for low, high in ranges)
+
+
 def check_derivative(
     check: str,
     operator: Operator,
@@ -127,10 +152,15 @@ def check_derivative(
     run: Backward,
     wrt: Container[int],
     evaluate: Evaluate,
-) -> None:
-    """An input in `wrt` that the grad op gives no gradient must have a gradient of zero."""
+    evaluate_alone: Evaluate,
+) -> list[str]:
+    """An input in `wrt` that the grad op gives no gradient must have a gradient of zero.
+
+    Gives a warning for each input whose gradient might be off by a factor of two, and yet pass.
+    """
     slopes = Slopes(operator, call, run.cotangents, evaluate)
     given = [c for c in run.cotangents if c is not None]
+    doubts = []
     for position, (name, array) in enumerate(named(operator.schema.inputs, call.inputs)):
         if position not in wrt or not is_inexact(array) or not array.size or not given:
             continue
@@ -138,22 +168,39 @@ def check_derivative(
         gradient = widened(np.zeros_like(array) if declared is None else declared).reshape(-1)
         coarsest = min([array, *given], key=part_size)
         tolerance = _TOLERANCES[part_size(coarsest)]
-        floor = tolerance * typical(gradient) + _cancellation(coarsest, array, slopes)
+        noise = _cancellation(coarsest, array, slopes)
+        floor = tolerance * typical(gradient) + noise
         most = float(ml_dtypes.finfo(array.dtype).max) / 2  # type: ignore[no-untyped-call]
+        # Zero has no factor to be off by. Only as a first derivative in a half type is it in doubt.
+        confirmed = not (abs(gradient) > noise).any() and (check != "gradient" or slopes.are_fine)
         for element in _elements(slopes, position, gradient):
             for direction in (1, 1j) if array.dtype.kind == "c" else (1,):
                 value = (gradient[element] * np.conj(direction)).real
                 slack = floor + tolerance * abs(value)
-                missed = []
-                for low, high in slopes.ranges(position, element, direction):
-                    if np.isfinite(value) and low - slack <= value <= high + slack:
-                        break
-                    missed.append((low + high) / 2)
-                else:
-                    # Where the op is not finite, or its slope overflows, its gradient need not be.
-                    if missed and (np.isfinite(value) or (slopes.finite and abs(missed[0]) < most)):
-                        where = f"{name} at {index_of(element, array.shape)}"
-                        raise _wrong(check, operator, where, value, missed[0], declared is None)
+                # Each range costs four runs, and the first is nearly always enough.
+                if confirmed and _admits(slopes.ranges(position, element, direction), value, slack):
+                    continue
+                if not (ranges := [*slopes.ranges(position, element, direction)]):
+                    continue
+                if _admits(ranges, value, slack):
+                    confirmed = not any(_admits(ranges, k * value, slack) for k in (0.5, 2))
+                    continue
+                slope = sum(ranges[0]) / 2
+                # Where the op is not finite, or its slope overflows, its gradient need not be.
+                if not np.isfinite(value) and not (slopes.finite and abs(slope) < most):
+                    continue
+                if declared is not None:
+                    reach = slopes.reach(position, element)
+                    slack += _switches(operator, call, position, element, reach, evaluate_alone)
+                if not _admits(ranges, value, slack):
+                    where = f"{name} at {index_of(element, array.shape)}"
+                    raise _wrong(check, operator, where, value, slope, declared is None)
+        if not confirmed:
+            doubts.append(
+                f"the '{check}' check proves little for {name}, as finite differences cannot"
+                " resolve its gradient; use a smaller sample, with values that are further apart"
+            )
+    return doubts
 
 
 def _wrong(

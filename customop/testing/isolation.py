@@ -30,6 +30,15 @@ class Job(NamedTuple):
     skipped: frozenset[str]
 
 
+class Verdict(NamedTuple):
+    """Of an op in which nothing was found."""
+
+    outputs: list[Any]
+    repeatable: bool
+    #: What a check could not tell.
+    doubts: list[str]
+
+
 def _run(folder: Path, timeout: float) -> int | None:
     """The exit status, or None after the timeout. Nothing that it started is left running."""
     # OpenBLAS would start its threads, which is most of the time that importing NumPy takes.
@@ -101,8 +110,8 @@ def _post_mortem(op: Op, status: int | None, timeout: float, folder: Path) -> Fi
     )
 
 
-def examine(op: Op, call: Call, skipped: frozenset[str], timeout: float) -> tuple[list[Any], bool]:
-    """The op's outputs, and whether they repeat. Raises a Finding."""
+def examine(op: Op, call: Call, skipped: frozenset[str], timeout: float) -> Verdict:
+    """Raises a Finding."""
     operator = op._operator
     if operator.rule is not None:
         # The rule is the caller's Python, and stands in for the op's own functions.

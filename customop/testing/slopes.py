@@ -61,6 +61,7 @@ class Slopes:
         self.finite = all(np.isfinite(y).all() for y in self._centre)
         # A kernel may take float64 and yet compute in float, which its results then show.
         self._coarsest = min(map(_narrowed, self._centre), key=part_size, default=np.zeros(1))
+        self.are_fine = part_size(self._coarsest) >= 4
 
     def _outputs(self, inputs: list[Any]) -> list[Any] | None:
         """Those with cotangents. None where the op refuses the inputs, or their shapes change."""
@@ -98,6 +99,10 @@ class Slopes:
         array = self._inputs[position]
         size = np.maximum(abs(widened(array.reshape(-1)[elements])), typical(array) / 8 or 1.0)
         return [size * step for step in _STEPS[min(part_size(array), part_size(self._coarsest))]]
+
+    def reach(self, position: int, element: int) -> float:
+        """How far the finest of `ranges` moves the element."""
+        return float(2 * self._steps(position, element)[0])
 
     def ranges(
         self, position: int, element: int, direction: complex

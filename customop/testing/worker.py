@@ -21,13 +21,13 @@ from customop.testing.agreement import check_functions
 from customop.testing.bench import Bench
 from customop.testing.derivatives import backward, check_derivative, with_constants_recomputed
 from customop.testing.findings import Finding
-from customop.testing.isolation import JOB, LOG, RESULT, Job
+from customop.testing.isolation import JOB, LOG, RESULT, Job, Verdict
 from customop.testing.memory import check_memory
 from customop.testing.samples import Call
 from customop.testing.slopes import Evaluate
 
 
-def examine(job: Job, note: Callable[..., None]) -> tuple[list[Any], bool]:
+def examine(job: Job, note: Callable[..., None]) -> Verdict:
     operator, call, skipped = job.op._operator, job.call, job.skipped
     bench = Bench(call.gpu, "bounds" not in skipped, note)
     latest: tuple[list[Any], bool]
@@ -39,7 +39,7 @@ def examine(job: Job, note: Callable[..., None]) -> tuple[list[Any], bool]:
         return latest[0]
 
     outputs = watched(operator, call)
-    result = latest
+    result = Verdict(*latest, doubts=[])
     if "shapes" not in skipped:
         note(doing=f"a shape or dtype function of {operator.schema.name}")
         check_functions(operator, call, outputs)
@@ -56,7 +56,9 @@ def examine(job: Job, note: Callable[..., None]) -> tuple[list[Any], bool]:
         if check == "second_gradient":
             wrt |= {i for i, array in enumerate(inputs) if id(array) not in constant}
         note(doing=f"{operator.schema.name}, on inputs near the sample or of a wider dtype")
-        check_derivative(check, operator, call, run, wrt, evaluate)
+        result.doubts.extend(
+            check_derivative(check, operator, call, run, wrt, evaluate, bench.values)
+        )
         evaluate = with_constants_recomputed(operator, call, outputs, run, bench.values)
         constant = {id(array) for i, array in enumerate(inputs) if i not in wrt}
         operator, call, outputs = operator.grad, run.call, latest[0]

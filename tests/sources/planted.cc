@@ -2,9 +2,11 @@
 // alarm.
 #include <unistd.h>
 
+#include <algorithm>
 #include <cassert>
 #include <cmath>
 #include <cstdlib>
+#include <numeric>
 #include <random>
 
 #include "customop/extension.h"
@@ -137,6 +139,32 @@ PD_BUILD_GRAD_OP(curve)
     .Inputs({"X", Grad("Out")})
     .Outputs({Grad("X")})
     .CURVE_ATTRS.SetKernelFn(PD_KERNEL(Map));
+
+// The `count` largest elements in order or, if that is 0, the sum of them all.
+Tensor Rank(const Tensor& x, const Tensor& dy, int count, const std::string& only, float error) {
+  PD_CHECK(only == customop::DataTypeToString(x.dtype()), "it takes only ", only);
+  const Tensor in = x.cast(DataType::FLOAT32), along = dy.defined() ? dy.cast(in.dtype()) : dy;
+  const float* values = in.data<float>();
+  Shape order(x.numel());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](auto i, auto j) { return values[i] > values[j]; });
+  Tensor out = customop::zeros({std::max(count, 1)}), dx = customop::zeros_like(in);
+  for (int64_t i = 0; i < (count ? count : x.numel()); ++i) {
+    out.data<float>()[count ? i : 0] += values[order[i]];
+    if (dy.defined()) dx.data<float>()[order[i]] = error * along.data<float>()[count ? i : 0];
+  }
+  return (dy.defined() ? dx : out).cast(x.dtype());
+}
+Tensor Top(const Tensor& x, int count, const std::string& only, float error) {
+  return Rank(x, {}, count, only, error);
+}
+#define TOP_ATTRS Attrs({"count: int", "only: std::string", "error: float"})
+PD_BUILD_OP(top).Inputs({"X"}).Outputs({"Out"}).TOP_ATTRS.SetKernelFn(PD_KERNEL(Top));
+PD_BUILD_GRAD_OP(top)
+    .Inputs({"X", Grad("Out")})
+    .Outputs({Grad("X")})
+    .TOP_ATTRS.SetKernelFn(PD_KERNEL(Rank));
 
 // Random, and with a table that it keeps: neither is a bug.
 Tensor Noise(const Tensor& x) {

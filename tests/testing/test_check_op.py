@@ -10,6 +10,8 @@ import torch
 from customop.ops.nesting import flatten
 from customop.testing import check_op
 
+pytestmark = pytest.mark.filterwarnings("error:.*proves little")
+
 X, BIAS = np.random.default_rng(3).uniform(0.5, 2, (2, 3, 4)).astype(np.float32)
 AWKWARD_POINTS = np.array([0, 1, -1, 2, 1e-4, -0.3, 0.77, 3.1])
 
@@ -129,6 +131,7 @@ def test_awkward_but_sound_ops_raise_no_false_alarm(ops, case):
         ("wave", ml_dtypes.bfloat16, ""),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*proves little")
 def test_kinks_and_low_precision_raise_no_false_alarm(planted, name, dtype, only):
     check_alone(planted.curve, AWKWARD_POINTS.astype(dtype), name, only)
 
@@ -162,6 +165,25 @@ def test_a_gather_from_a_large_table_with_a_constant_output(planted, bug, found)
     table = np.linspace(1, 2, 5000)
     with pytest.raises(AssertionError, match=found) if found else nullcontext():
         check_alone(planted.pick, table, np.array([77, 1234, 77, 4321, 99]), bug)
+
+
+@pytest.mark.parametrize(
+    ("size", "count", "error"), [(2048, 0, 2), (2048, 0, 0), (64, 1, 2)], ids=["sum", "zero", "tie"]
+)
+def test_a_gradient_that_differences_cannot_resolve_does_not_pass_quietly(
+    planted, size, count, error
+):
+    x = np.linspace(3, 4, size).astype(np.float16)
+    with pytest.warns(RuntimeWarning, match=r"top\(\): .*'gradient' .* little for 'X'") as seen:
+        check_alone(planted.top, x, count, "float16", error)
+    assert [warning.filename for warning in seen] == [__file__]
+
+
+def test_near_ties_in_a_sort_raise_no_false_alarm_and_hide_no_bug(planted):
+    x = np.random.default_rng(1).normal(3, 1, 2048).astype(np.float32)
+    check_alone(planted.top, x, x.size, "float32", 1)
+    with pytest.raises(AssertionError, match="'gradient' check failed"):
+        check_alone(planted.top, x, x.size, "float32", 1.1)
 
 
 def test_random_bytes_are_not_taken_for_unwritten_ones(planted):
