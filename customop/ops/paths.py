@@ -38,7 +38,7 @@ class Path(NamedTuple):
     def settle(self, value: Any) -> Any:
         """What `read` gave, in plain form. This pins a symbolic integer to its present value."""
         if self.type is None:
-            return dtype_name(value)
+            return "pstring" if getattr(value, "kind", None) in [*"USTO"] else dtype_name(value)
         items = value if self.type.is_list else [value]
         items = tuple(map(index, items) if self.type.element is int else items)
         if "shape" in self.steps and any(size < 0 for size in items):

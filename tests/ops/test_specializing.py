@@ -150,6 +150,12 @@ def test_macros_hold_values_exactly_and_select_by_their_bits(macros):
     assert spell.variants[1].cause == "d == 0.0 failed: got -0.0"
 
 
+@pytest.mark.parametrize("dtype", [str, bytes, object, np.dtypes.StringDType()])
+def test_the_dtype_of_any_text_is_pstring(macros, dtype):
+    path = parse(macros.spell._operator.schema, "bias.dtype")
+    assert path.settle(path.read(np.array(["a"], dtype))) == "pstring"
+
+
 def test_a_path_that_leads_nowhere_is_an_error(macros):
     with pytest.raises(ValueError, match=r"'bias' has no bias.shape\[1\] .*out of range"):
         macros.spell.specialize(RANK="bias.shape[1]")([X], X)
