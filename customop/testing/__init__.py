@@ -43,6 +43,11 @@ def check_op(
 
     operator = op._operator
     schema, count = operator.schema, len(operator.schema.inputs)
+    if reference is not None and not schema.outputs:
+        raise TypeError(
+            f"check_op(): {schema.name} has no outputs to compare with the reference; declare its"
+            " writes with SetInplaceMap"
+        )
     try:
         bound = schema.signature.bind(*args, **kwargs)
     except TypeError:

@@ -64,6 +64,13 @@ def _check_stream(schema: Schema, captured: Run) -> None:
         )
 
 
+def _difference(schema: Schema, run: Run, earlier: Run, exact: bool) -> str | None:
+    """A write that `mutating` declared is a result too."""
+    written = [i for i, port in enumerate(schema.inputs) if port in schema.unreturned_writes]
+    ours, theirs = ([*r.outputs, *(r.inputs[i] for i in written)] for r in (run, earlier))
+    return difference([*schema.outputs, *schema.unreturned_writes], ours, theirs, exact)
+
+
 def check_memory(
     bench: Bench, operator: Operator, call: Call, skipped: Container[str]
 ) -> tuple[list[Any], bool]:
@@ -84,7 +91,7 @@ def check_memory(
 
     if "unwritten" not in skipped:
         _check_written(schema, [*runs, repainted])
-    changes = (difference(schema.outputs, run.outputs, runs[0].outputs, exact) for run in runs[1:])
+    changes = (_difference(schema, run, runs[0], exact) for run in runs[1:])
     change = next(filter(None, changes), None)
     if change and "determinism" not in skipped:
         raise Finding(
@@ -92,7 +99,7 @@ def check_memory(
             f"on a later run of {schema.name}, {change}",
             "a static or uninitialised variable, a race between threads, or random numbers",
         )
-    tainted = difference(schema.outputs, repainted.outputs, runs[0].outputs, exact)
+    tainted = _difference(schema, repainted, runs[0], exact)
     if tainted and not change and "unwritten" not in skipped:
         raise Finding(
             "unwritten",

@@ -38,6 +38,7 @@ Tensors Cube(Tensor& x, const Tensor& bias, const std::string& bug) {
     if (bug == "read past") result[0] += 0 * static_cast<volatile data_t*>(in)[n];
     if (bug == "read before") result[0] += 0 * static_cast<volatile data_t*>(in)[-2];
     if (bug == "scribble") in[6] = 0;
+    if (bug == "static scribble") in[6] = ++calls;
     if (bug == "static") result[2] += ++calls;
     if (bug == "off") result[3] *= 1.01;
     result[0] += drifted += drift;

@@ -131,9 +131,10 @@ def test_awkward_but_sound_ops_raise_no_false_alarm(ops, case):
         ("wave", ml_dtypes.bfloat16, ""),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*proves little")
 def test_kinks_and_low_precision_raise_no_false_alarm(planted, name, dtype, only):
-    check_alone(planted.curve, AWKWARD_POINTS.astype(dtype), name, only)
+    vague = (name, only) == ("offset", "float16")
+    with pytest.warns(RuntimeWarning, match="proves little") if vague else nullcontext():
+        check_alone(planted.curve, AWKWARD_POINTS.astype(dtype), name, only)
 
 
 @pytest.mark.parametrize(
@@ -199,11 +200,18 @@ def test_checks_can_be_skipped_by_name(planted):
         check_op(planted.noise, X, skip="crash")
 
 
+def test_a_declared_write_must_repeat_as_an_output_must(planted):
+    with pytest.raises(AssertionError, match=r"'determinism' .* 'X' at \[1, 2\]"):
+        check_alone(planted.cube.mutating("x"), X, BIAS, "static scribble", skip=["gradient"])
+
+
 def test_misuse_is_not_taken_for_a_bug_in_the_op(planted, library):
     with pytest.raises(TypeError, match="missing a required argument: 'bias'"):
         check_op(planted.cube, X)
     with pytest.raises(TypeError, match="reference must return 2 outputs, got one ndarray"):
         check_alone(planted.pick, np.ones(2), np.arange(2), reference=lambda x, rows: x)
+    with pytest.raises(TypeError, match="no outputs to compare with the reference"):
+        check_op(planted.set_drift, 0, reference=print)
     with pytest.raises(TypeError, match="takes an op"):
         check_op(planted, X)
     with pytest.raises(AssertionError, match=r"'declaration' .* attr 'eps' is declared as float"):
