@@ -38,11 +38,11 @@ class _Origin(NamedTuple):
     #: Sets this load apart: before the next, a header that only variants read may change.
     nonce: bytes
 
-    def build_variant(self, cxx_prelude: str, cuda_prelude: str) -> str:
+    def build_variant(self, cxx_prelude: str, cuda_prelude: str, macros: list[str]) -> str:
         from customop.builder.variants import variant_for
 
         cache = Cache.at(self.build_directory)
-        return variant_for(self.spec, cache, self.record, cxx_prelude, cuda_prelude)
+        return variant_for(self.spec, cache, self.record, cxx_prelude, cuda_prelude, macros)
 
 
 def load(

@@ -17,7 +17,8 @@ from customop.ops.schema import Declaration
 from customop.runtime import native
 
 #: Builds a library again, with a prelude for C++ and one for CUDA, and gives the new one's path.
-Origin = Callable[[str, str], str]
+#: The last argument names the macros that they define for its sources.
+Origin = Callable[[str, str, list[str]], str]
 
 #: Of each library that was loaded from sources, as of the latest load.
 origins: dict[Binary, Origin] = {}

@@ -152,7 +152,9 @@ class Variants:
         defined = {name: text for (name, _), text in zip(macros, key[len(attrs) :], strict=True)}
         text = prelude(self._generic, self._name, constants, defined)
         # A constant attr cannot reach device code, so alone it is not worth a run of nvcc.
-        binary = library.open_binary(_unpack_origin(origin)(text, text if macros else ""))
+        binary = library.open_binary(
+            _unpack_origin(origin)(text, text if macros else "", [*defined])
+        )
         if not macros and FOLDED_MARK not in binary.image:
             raise BuildError(
                 "an attr can be constant only in a kernel that a C++ file registers with"

@@ -133,6 +133,11 @@ def test_a_source_that_overrides_the_macro_is_refused(load):
         mark.specialize(N="a")(X, 1)
 
 
+def test_a_misspelt_macro_is_refused(load):
+    with pytest.raises(customop.BuildError, match="of marks mentions the macro WIDHT"):
+        load().mark.specialize(N="a", WIDHT="x.ndim")(X, 1)
+
+
 def test_a_macro_may_not_change_the_declaration(load):
     mark = load(source=SOURCE.replace('"Out"', 'N ? "Other" : "Out"')).mark
     with pytest.raises(customop.DeclarationError, match="declares it differently"):
