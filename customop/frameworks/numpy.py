@@ -8,30 +8,34 @@ import numpy as np
 from customop.frameworks.adapter import Adapter
 from customop.ops.nesting import flatten, map_tensors
 from customop.ops.operator import Operator
+from customop.ops.shapes import TEXT_KINDS
 from customop.ops.staging import Arrays, Footprint
 from customop.runtime import native
 
-_DLPACK_VERSION = (1, 3)
-_DLPACK_GPU = 2
+DLPACK_VERSION = (1, 3)
+DLPACK_CPU, _DLPACK_GPU = 1, 2
 _READ_ONLY = "is written in place, but it is read-only; pass a writable copy"
 
 
 def capsule_of(producer: Any, stream: int | None) -> object:
     try:
-        return producer.__dlpack__(stream=stream, max_version=_DLPACK_VERSION)
+        return producer.__dlpack__(stream=stream, max_version=DLPACK_VERSION)
     except TypeError:
         # The protocol's way to ask a producer from before version 1.
         return producer.__dlpack__(**{} if stream is None else {"stream": stream})
 
 
-def _on_gpu(array: Any) -> bool:
-    return hasattr(array, "__dlpack_device__") and bool(array.__dlpack_device__()[0] == _DLPACK_GPU)
+def gpu_of(array: Any) -> int | None:
+    kind, gpu = (
+        array.__dlpack_device__() if hasattr(array, "__dlpack_device__") else (DLPACK_CPU, 0)
+    )
+    return int(gpu) if kind == _DLPACK_GPU else None
 
 
 def _from_dlpack(producer: Any, gpu_too: bool) -> Any:
     """A NumPy array, or a Guest if it is on a GPU."""
     try:
-        if not _on_gpu(producer):
+        if gpu_of(producer) is None:
             return native.array_from_capsule(capsule_of(producer, None))
         if not gpu_too:
             raise BufferError("it is on a GPU; convert it with the other arrays' from_dlpack")
@@ -66,7 +70,7 @@ class Numpy(Adapter, Arrays):
         return operator.run(self, inputs, attrs)
 
     def attr_values(self, array: Any) -> Any:
-        if _on_gpu(array):
+        if gpu_of(array) is not None:
             return _from_dlpack(array, gpu_too=True).dense_copy().numpy()
         return self.unwrap(array, False)
 
@@ -85,7 +89,7 @@ class Numpy(Adapter, Arrays):
                 array = _from_dlpack(array, gpu_too=False)
         if written and not array.flags.writeable:
             raise ValueError(_READ_ONLY)
-        if written and array.dtype.kind in "USTO":
+        if written and array.dtype.kind in TEXT_KINDS:
             raise TypeError(
                 "is written in place, which NumPy's strings cannot be; pass a StringTensor"
             )
@@ -93,7 +97,7 @@ class Numpy(Adapter, Arrays):
 
     def dense_copy(self, array: Any) -> Any:
         copy = native.dense_copy(array)
-        if copy is None and array.dtype.kind in "USTO":
+        if copy is None and array.dtype.kind in TEXT_KINDS:
             # The gate takes any array of text, so this says which element is not.
             return native.tensor_from_strings(array)
         if copy is None:

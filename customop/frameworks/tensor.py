@@ -9,7 +9,7 @@ from customop.frameworks.adapter import Adapter
 from customop.ops.gradients import Plan
 from customop.ops.nesting import ONE, Nesting, flat_positions, flatten, nest
 from customop.ops.operator import Operator
-from customop.ops.shapes import Spec
+from customop.ops.shapes import TEXT_KINDS, Spec
 from customop.ops.staging import Arrays, Footprint
 from customop.runtime import native
 from customop.runtime.native import TensorBase
@@ -98,7 +98,7 @@ def _check_writes(operator: Operator, tensors: list[Any], nesting: Nesting) -> l
 
 
 def _as_tensor(array: Any) -> Any:
-    if array.dtype.kind in "USTO":
+    if array.dtype.kind in TEXT_KINDS:
         return native.tensor_from_strings(array)
     return memory.from_array(array)
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from customop.ops.attrs import ATTR_TYPES, AttrType
 from customop.ops.schema import Schema
-from customop.ops.shapes import dtype_name
+from customop.ops.shapes import TEXT_KINDS, dtype_name
 
 _PATH = re.compile(
     r"""(?P<root>\w+) (?:\[(?P<item>-?[0-9]{1,9})\])?
@@ -38,7 +38,7 @@ class Path(NamedTuple):
     def settle(self, value: Any) -> Any:
         """What `read` gave, in plain form. This pins a symbolic integer to its present value."""
         if self.type is None:
-            return "pstring" if getattr(value, "kind", None) in [*"USTO"] else dtype_name(value)
+            return "pstring" if getattr(value, "kind", None) in TEXT_KINDS else dtype_name(value)
         items = value if self.type.is_list else [value]
         items = tuple(map(index, items) if self.type.element is int else items)
         if "shape" in self.steps and any(size < 0 for size in items):

@@ -16,7 +16,10 @@ from customop.runtime import native
 if TYPE_CHECKING:
     from customop.ops.operator import Operator
 
-_DTYPE_NAMES = {code: name for name, code in native.DTYPES.items()}
+#: By the runtime's codes.
+DTYPE_NAMES = {code: name for name, code in native.DTYPES.items()}
+#: The kinds of NumPy dtype that may hold text.
+TEXT_KINDS = frozenset("USTO")
 
 
 @dataclass(frozen=True)
@@ -146,7 +149,7 @@ def _declared(
         if len(port_shapes) != len(codes):
             raise _no_rule(schema, f"its functions disagree on the length of '{port.key}'")
         specs = [
-            Spec(tuple(shape), _DTYPE_NAMES.get(code, "undefined"))
+            Spec(tuple(shape), DTYPE_NAMES.get(code, "undefined"))
             for shape, code in zip(port_shapes, codes, strict=True)
         ]
         if port.optional and not port.is_list and specs[0].dtype == "undefined":

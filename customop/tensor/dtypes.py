@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from customop.ops.shapes import dtype_name
+from customop.ops.shapes import DTYPE_NAMES, dtype_name
 from customop.runtime import native
 
 CODES = {name: code for name, code in native.DTYPES.items() if name not in ("undefined", "pstring")}
-NAMES = {code: name for name, code in native.DTYPES.items()}
+NAMES = DTYPE_NAMES
 
 BOOL, INTEGER, FLOAT, COMPLEX = range(4)
 KINDS = {

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from customop.frameworks import NUMPY_OR_GPU, adapter_of
+from customop.ops.shapes import TEXT_KINDS
 from customop.ops.staging import Arrays
 from customop.runtime import native
 
@@ -20,7 +21,7 @@ def _stage(arrays: Arrays, given: Any) -> Staged:
     except (TypeError, ValueError):
         # Whatever was wrong, besides being read-only, is raised again.
         array, writable = arrays.unwrap(given, False), False
-    if isinstance(array, np.ndarray) and array.dtype.kind in "USTO":
+    if isinstance(array, np.ndarray) and array.dtype.kind in TEXT_KINDS:
         return native.tensor_from_strings(array), False, None
     if arrays.family.is_plain(array, False):
         return array, writable, None

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from customop.frameworks import NUMPY
+from customop.ops.shapes import TEXT_KINDS
 from customop.runtime.native import TensorBase
 from customop.tensor import dtypes, memory
 from customop.tensor.exchange import Guest
@@ -21,7 +22,7 @@ def _all_integers(data: Any) -> bool:
 
 def _from_python(data: Any, code: int | None) -> Any:
     array = np.asarray(data)
-    if array.dtype.kind in "USTO":
+    if array.dtype.kind in TEXT_KINDS:
         raise TypeError(
             f"must be numbers that fit in 64 bits, got {type(data).__name__} of {array.dtype};"
             " for text, use StringTensor"

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from customop.frameworks import NUMPY
+from customop.ops.shapes import TEXT_KINDS
 from customop.runtime import native
 from customop.tensor.base import AnyTensor
 
@@ -24,7 +25,7 @@ class StringTensor(AnyTensor):
             else:
                 # NumPy's own choice of dtype would turn numbers into text, and drop final NULs.
                 array = np.array(strings, object)
-            if array.dtype.kind not in "USTO":
+            if array.dtype.kind not in TEXT_KINDS:
                 raise TypeError(f"must hold strings, got {array.dtype}")
             tensor = native.tensor_from_strings(array)
         except (TypeError, ValueError) as error:

@@ -5,13 +5,14 @@ import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from customop.frameworks.numpy import gpu_of
 from customop.ops.dispatcher import convert_attrs, route
 from customop.ops.nesting import flatten, map_tensors
 from customop.ops.op import BrokenOp, Op
 from customop.testing import isolation
 from customop.testing.agreement import check_frameworks, check_reference, check_rule
 from customop.testing.findings import CHECKS, Finding
-from customop.testing.samples import Call, gpu_of, to_numpy
+from customop.testing.samples import Call, to_numpy
 
 __all__ = ["CHECKS", "check_op"]
 
@@ -73,7 +74,7 @@ def check_op(
         if operator.rule is not None and "shapes" not in skipped:
             check_rule(operator, call, outputs)
         if reference is not None and "reference" not in skipped:
-            if any(port.inplace for port in schema.inputs):
+            if schema.writes:
                 args, kwargs = copy.deepcopy((args, kwargs))
             check_reference(schema, outputs, reference(*args, **kwargs))
         if repeatable and "frameworks" not in skipped:

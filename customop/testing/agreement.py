@@ -13,11 +13,9 @@ from customop.ops.nesting import flatten, map_tensors, nest
 from customop.ops.op import Op
 from customop.ops.operator import Operator
 from customop.ops.schema import Schema
-from customop.runtime import native
+from customop.ops.shapes import DTYPE_NAMES
 from customop.testing.findings import Finding, difference, named
 from customop.testing.samples import Call, spec_of, to_numpy
-
-_DTYPE_NAMES = {code: name for name, code in native.DTYPES.items()}
 
 
 def _fits(said: Any, actual: Any) -> bool:
@@ -47,7 +45,7 @@ def check_functions(operator: Operator, call: Call, outputs: list[Any]) -> None:
                 raise Finding("shapes", f"the {role.title} gives {what}", cause)
             for claim, (name, array) in zip(said, tensors, strict=True):
                 actual = list(array.shape) if role is SHAPES else spec_of(array).dtype
-                if not _fits(claim := claim if role is SHAPES else _DTYPE_NAMES[claim], actual):
+                if not _fits(claim := claim if role is SHAPES else DTYPE_NAMES[claim], actual):
                     what = f"{claim} for output {name}, and the kernel {actual}"
                     raise Finding("shapes", f"the {role.title} gives {what}", cause)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from customop.ops.schema import Port
+from customop.ops.shapes import TEXT_KINDS
 
 #: What can be skipped. A crash, a hang, an error or a wrong declaration is always a failure.
 CHECKS = (
@@ -89,7 +90,7 @@ def element_bytes(array: Any) -> Any:
 
 
 def bits_differ(a: Any, b: Any) -> Any:
-    if a.dtype.kind in "OSTU":
+    if a.dtype.kind in TEXT_KINDS:
         return a != b
     return (element_bytes(a) != element_bytes(b)).any(axis=-1)
 

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from customop.frameworks import NUMPY
-from customop.ops.shapes import Spec
+from customop.frameworks.numpy import DLPACK_CPU, DLPACK_VERSION, gpu_of
+from customop.ops.shapes import TEXT_KINDS, Spec
 from customop.runtime import native
-
-_DLPACK_CPU, _DLPACK_GPU = 1, 2
 
 
 class Call(NamedTuple):
@@ -23,13 +22,8 @@ class Call(NamedTuple):
         return next((gpu for gpu in self.gpus if gpu is not None), None)
 
 
-def gpu_of(array: Any) -> int | None:
-    kind, gpu = getattr(array, "__dlpack_device__", lambda: (_DLPACK_CPU, 0))()
-    return int(gpu) if kind == _DLPACK_GPU else None
-
-
 def is_text(array: Any) -> bool:
-    return array.dtype.kind in "OSTU"
+    return array.dtype.kind in TEXT_KINDS
 
 
 def to_numpy(array: Any) -> Any:
@@ -38,7 +32,7 @@ def to_numpy(array: Any) -> Any:
         # The clone also resolves a lazy negation.
         array = array.detach().clone()
     if gpu_of(array) is not None:
-        capsule = array.__dlpack__(max_version=(1, 3), dl_device=(_DLPACK_CPU, 0), copy=True)
+        capsule = array.__dlpack__(max_version=DLPACK_VERSION, dl_device=(DLPACK_CPU, 0), copy=True)
         array = native.array_from_capsule(capsule)
     elif hasattr(array, "__dlpack__"):
         array = NUMPY.unwrap(array, False)

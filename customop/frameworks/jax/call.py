@@ -11,10 +11,9 @@ import numpy as np
 from customop.ops.nesting import Nesting, flatten
 from customop.ops.operator import Operator
 from customop.ops.schema import Schema
-from customop.ops.shapes import Spec
+from customop.ops.shapes import DTYPE_NAMES, Spec
 from customop.runtime import native
 
-_DTYPE_NAMES = {code: name for name, code in native.DTYPES.items()}
 # NumPy works a dtype's name out anew each time, which takes as long as a whole call.
 _name_of = cache(str)
 
@@ -77,6 +76,6 @@ def pack_attrs(schema: Schema, attrs: Sequence[Any]) -> bytes:
             texts = (text.encode() + b"\0" for text in values)
             parts += (_word(len(text)) + _padded(text) for text in texts)
         else:
-            dtype = _DTYPE_NAMES[attr.type.code & ~native.LIST]
+            dtype = DTYPE_NAMES[attr.type.code & ~native.LIST]
             parts.append(_padded(np.array(values, dtype).tobytes()))
     return b"".join(parts)
