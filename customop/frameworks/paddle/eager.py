@@ -105,7 +105,7 @@ def _recorded(
         for i in plan.saved_inputs:
             saved.append(before[i] if i in before else keep(flat[i]))
         kind = Relay if Relay.fits(sources, outputs) else Junction
-        results = kind(call, schema.name, plan, attrs, flat).attach(sources, saved, outputs)
+        results = kind(call, plan, attrs, flat).attach(sources, saved, outputs)
     if schema.written:
         results = [*map(partial(_carry_history, flat), outputs, results)]
     return nest(results, output_nesting)

@@ -69,10 +69,8 @@ class Record:
     _versions: Sequence[int] = ()
     _returned: Sequence[tuple[int, "weakref.ref[Any]"]] = ()
 
-    def __init__(
-        self, call: Call, name: str, plan: Plan, attrs: tuple[Any, ...], inputs: list[Any]
-    ) -> None:
-        self._call, self._name, self._plan, self._attrs = call, name, plan, attrs
+    def __init__(self, call: Call, plan: Plan, attrs: tuple[Any, ...], inputs: list[Any]) -> None:
+        self._call, self._plan, self._attrs = call, plan, attrs
         self._inputs = [*map(_shape_and_dtype, inputs)]
 
     def attach(self, sources: dict[int, Any], saved: list[Any], outputs: list[Any]) -> list[Any]:
@@ -113,15 +111,16 @@ class Record:
         """As a hook, makes a node own this record."""
 
     def _restored(self, create_graph: bool) -> list[Any]:
+        name = self._plan.operator.schema.name
         if self._saved is None:
             raise RuntimeError(
-                f"{self._name}(): its saved tensors were freed by an earlier backward pass; give"
+                f"{name}(): its saved tensors were freed by an earlier backward pass; give"
                 " that pass retain_graph=True"
             )
         saved = list(self._saved)
         if saved and _versions(saved) != self._versions:
             raise RuntimeError(
-                f"{self._name}(): a tensor that its gradient needs was changed in place after the"
+                f"{name}(): a tensor that its gradient needs was changed in place after the"
                 " call; change a clone instead"
             )
         for index, returned in self._returned if create_graph else ():
