@@ -28,9 +28,8 @@ def _spec(shape: tuple[int, ...], code: int, device: Device) -> Spec:
 class _Backward:
     """A recorded call's rule, and the plan's view of its backward pass."""
 
-    __slots__ = ("attrs", "inputs", "name", "omitted", "outputs", "plan")
+    __slots__ = ("attrs", "inputs", "omitted", "outputs", "plan")
 
-    name: str
     plan: Plan
     attrs: tuple[Any, ...]
     #: Each tensor's shape, dtype code and device.
@@ -124,7 +123,7 @@ def _record(
     """Its loops are plain ones, as each comprehension would cost as much as the kernel's call."""
     written = _check_writes(operator, tensors, nesting) if operator.schema.writes else ()
     rule = _Backward()
-    rule.name, rule.attrs, rule.inputs, rule.outputs = operator.schema.name, attrs, [], []
+    rule.attrs, rule.inputs, rule.outputs = attrs, [], []
     edges = []
     for index, tensor in enumerate(tensors):
         if not isinstance(tensor, TensorBase):
@@ -139,7 +138,7 @@ def _record(
         rule.inputs.append(tensor._layout)
     for index in () if written else plan.saved_inputs:
         saved.append(Saved(tensors[index], edges[index]))
-    node = Node(rule.name, rule, edges, saved, len(results))
+    node = Node(operator.schema.name, rule, edges, saved, len(results))
     for index, result in enumerate(results):
         rule.outputs.append(None if result is None else result._layout)
         if result is None or KINDS.get(result._code, 0) < FLOAT:
@@ -185,6 +184,7 @@ class Tensors(Adapter, Arrays):
 
 
 TENSORS = Tensors()
+TENSORS.arrays = TENSORS
 
 
 def adapter_for(kind: type) -> Adapter | None:

@@ -10,7 +10,7 @@ from customop.frameworks.adapter import Adapter
 from customop.ops.attrs import AttrType, convert
 from customop.ops.operator import Operator
 from customop.ops.schema import Schema
-from customop.ops.staging import Arrays, check_writes_across, staged
+from customop.ops.staging import check_writes_across, staged
 from customop.runtime import native
 
 
@@ -123,9 +123,7 @@ def dispatch(operator: Operator, arguments: tuple[Any, ...]) -> Any:
         attrs = convert_attrs(schema, adapter, arguments[count:])
     if direct:
         return present(adapter.call(inputs, operator, attrs))
-    if schema.writes and adapter is not NUMPY:
-        theirs = adapter.arrays or adapter
-        if isinstance(theirs, Arrays):
-            check_writes_across(schema, inputs, NUMPY, theirs)
+    if schema.writes and adapter.arrays:
+        check_writes_across(schema, inputs, NUMPY, adapter.arrays)
     guests = NUMPY_OR_GPU if adapter.takes_gpu_guests else NUMPY
     return present(staged(schema, guests, inputs, adapter.call, operator, attrs))

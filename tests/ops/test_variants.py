@@ -197,3 +197,18 @@ def test_a_process_that_cannot_run_it_sends_it_on_still_specialised(library, mon
         with pytest.raises(customop.LibraryError, match="cannot run it"):
             stranded(X)
     assert pickle.loads(pickle.dumps(stranded))(np.ones((1, 2), np.float32)).max() == 2
+
+
+def test_overlapping_writes_to_a_tensor_and_its_numpy_view_are_refused():
+    source = """
+    void Both(customop::Tensor& a, customop::Tensor& b, int n) {
+      a.data<float>()[0] += n;
+      b.data<float>()[0] += n;
+    }
+    PD_BUILD_OP(both).Inputs({"A", "B"}).Outputs({"P", "Q"}).Attrs({"n: int"})
+        .SetInplaceMap({{"A", "P"}, {"B", "Q"}}).SetKernelFn(PD_KERNEL(Both));
+    """
+    both, x = customop.load_inline("both", source).both.specialize("n"), customop.zeros([4])
+    with pytest.raises(ValueError, match="share memory, and the op writes to both"):
+        both(x, np.asarray(x)[::2], 1)
+    assert x.tolist() == [0, 0, 0, 0]
